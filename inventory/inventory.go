@@ -1,0 +1,134 @@
+// Package inventory loads, validates and selects from the file that maps hosts
+// to BMCs and Kubernetes nodes.
+package inventory
+
+import "time"
+
+// Inventory is a loaded file, with ranges expanded, defaults merged in and
+// paths made absolute. Hosts may share maps and slices: treat it as read-only.
+type Inventory struct {
+	Path string
+	// Hosts are in the order of the file.
+	Hosts []Host
+	// Clusters holds one named "default", with Implicit set, if the file has none.
+	Clusters map[string]Cluster
+	// Hooks are in order, and always hold the drain: last, unless the file places it.
+	Hooks   []Hook
+	Windows map[string]Window
+}
+
+// Cluster says how to reach a Kubernetes cluster.
+type Cluster struct {
+	Name string
+	// Implicit is set when the file has no clusters, so that flags may choose one.
+	Implicit bool
+	// Kubeconfig and Context are found as kubectl finds them where empty.
+	Kubeconfig    string
+	Context       string
+	LockNamespace string
+	// Stages are the order in which the whole cluster goes down.
+	Stages []Selector
+}
+
+// Host is one machine.
+type Host struct {
+	Name string
+	// Cluster and Node are empty for a host with "cluster: none".
+	Cluster string
+	Node    string
+	Labels  map[string]string
+	BMC     BMC
+	Drain   Drain
+	Power   Power
+}
+
+// BMC says how to reach a host's management controller.
+type BMC struct {
+	Address     string
+	Credentials *Credentials
+	// UUID, if set, is what the BMC must report for its machine.
+	UUID   string
+	CAFile string
+	// Fingerprint is 64 lower-case hex digits, or empty.
+	Fingerprint  string
+	Insecure     bool
+	LegacyTLS    bool
+	ShutdownType string
+	CipherSuite  *int
+}
+
+// Drain holds a host's drain settings.
+type Drain struct {
+	Timeout            time.Duration
+	DeleteEmptyDirData bool
+	// Skip and WaitFor match pods' labels.
+	Skip    []Selector
+	WaitFor []Selector
+}
+
+// Power holds a host's deadlines.
+type Power struct {
+	// Timeout bounds a change of power state.
+	Timeout time.Duration
+	// ReadyTimeout bounds the wait for the node after the power is on.
+	ReadyTimeout time.Duration
+}
+
+// Credentials say where a BMC's login is kept. Exactly one source is set.
+type Credentials struct {
+	Name string
+	// Username may be empty if the source is a Secret, which then gives it.
+	Username string
+	Env      string
+	File     string
+	Command  []string
+	Secret   *Secret
+
+	line int
+}
+
+// Secret names a Kubernetes Secret with the keys password and username.
+type Secret struct {
+	// Cluster is never empty in a Host's credentials.
+	Cluster   string
+	Namespace string
+	Name      string
+}
+
+// Hook is an entry of the hooks list: a builtin, or commands.
+type Hook struct {
+	// Name is the builtin's unless the file gives another.
+	Name string
+	// Builtin is "drain", "silence", or empty for commands.
+	Builtin string
+	// Selector matches hosts' labels.
+	Selector Selector
+	// Commands maps a stage's name to an argv.
+	Commands map[string][]string
+	Timeout  time.Duration
+	Retry    time.Duration
+	Optional bool
+	// OncePerRun is "scope: run".
+	OncePerRun bool
+	Silence    Silence
+}
+
+// Silence holds the keys of "builtin: silence".
+type Silence struct {
+	// URL is Alertmanager's base address.
+	URL string
+	// Matchers maps an alert's label to its value, in which {name} and {node}
+	// are filled in.
+	Matchers map[string]string
+	Duration time.Duration
+}
+
+// Window is a weekly time in which maintenance may start.
+type Window struct {
+	// Days are those on which the window opens.
+	Days []time.Weekday
+	// Start and End are times on the wall clock, as distances from 00:00. An End
+	// before Start is on the next day.
+	Start, End time.Duration
+	Location   *time.Location
+}
