@@ -1,6 +1,12 @@
 // Package address parses BMC addresses in the forms that Metal3 writes.
 package address
 
+import (
+	"net"
+	"strconv"
+	"strings"
+)
+
 // Protocol names the driver that serves an address.
 type Protocol string
 
@@ -23,4 +29,19 @@ type Address struct {
 	System string
 	// Privilege is IPMI's privilegelevel in upper case; empty for the default.
 	Privilege string
+}
+
+// Endpoint returns host:port, ready to dial.
+func (a Address) Endpoint() string {
+	return net.JoinHostPort(a.Host, strconv.Itoa(a.Port))
+}
+
+// Key is equal for two spellings of the same BMC system. It looks no name up,
+// so a name and its IP address have different keys.
+func (a Address) Key() string {
+	a.Host = strings.TrimSuffix(a.Host, ".")
+	if a.PlainHTTP && a.Port == httpPort {
+		a.Port = httpsPort // two doors of one BMC
+	}
+	return string(a.Protocol) + "://" + a.Endpoint() + strings.TrimRight(a.System, "/")
 }
