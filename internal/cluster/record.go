@@ -1,0 +1,189 @@
+package cluster
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// RecordAnnotation holds a node's Record.
+const RecordAnnotation = "nodepower/maintenance"
+
+// RecordVersion is the format that this release writes, and the newest it reads.
+const RecordVersion = 1
+
+// Phase is how far an outage has come. It is written before it is acted on.
+type Phase string
+
+// The phases.
+const (
+	Draining     Phase = "draining"
+	Drained      Phase = "drained"
+	OffRequested Phase = "offRequested"
+	Off          Phase = "off"
+	Fencing      Phase = "fencing"
+	OnRequested  Phase = "onRequested"
+)
+
+var phases = []Phase{Draining, Drained, OffRequested, Off, Fencing, OnRequested}
+
+// PowerTouched reports whether a power request may have been sent.
+func (p Phase) PowerTouched() bool { return p != Draining && p != Drained }
+
+// Action is the command that a record or a lock belongs to.
+type Action string
+
+// The actions.
+const (
+	ActionOff         Action = "off"
+	ActionOn          Action = "on"
+	ActionReboot      Action = "reboot"
+	ActionDrain       Action = "drain"
+	ActionFence       Action = "fence"
+	ActionClusterDown Action = "cluster-down"
+	ActionClusterUp   Action = "cluster-up"
+)
+
+// Record is the authority on a host's outage: whoever can read it can finish
+// the job. docs/formats.md describes each field.
+type Record struct {
+	Version  int       `json:"version"`
+	Action   Action    `json:"action"`
+	Phase    Phase     `json:"phase"`
+	Tag      string    `json:"tag,omitempty"`
+	Campaign string    `json:"campaign,omitempty"`
+	By       string    `json:"by"`
+	Reason   string    `json:"reason,omitempty"`
+	Since    time.Time `json:"since"`
+	// Run names the process that may write the record. One that finds another
+	// name here has lost its lock.
+	Run string `json:"run,omitempty"`
+
+	// BootID is the boot at which the outage began.
+	BootID string `json:"bootID,omitempty"`
+	// StoppedBootID is the last boot that was told to end or found ended. The
+	// node is back when it reports another.
+	StoppedBootID string `json:"stoppedBootID,omitempty"`
+	// Deadline ends the last shutdown request's time.
+	Deadline time.Time `json:"deadline,omitzero"`
+	// PostOffDue is set from the reading of Off until the postOff hooks have run.
+	PostOffDue bool `json:"postOffDue,omitempty"`
+
+	Hooks  []HookState `json:"hooks,omitempty"`
+	Before Before      `json:"before"`
+	Outage *Outage     `json:"outage,omitempty"`
+}
+
+// HookState marks a hook as started.
+type HookState struct {
+	Name  string `json:"name"`
+	State string `json:"state,omitempty"`
+}
+
+// Before is the node as it was found. A rerun does not overwrite it.
+type Before struct {
+	// Cordoned is nil unless nodepower holds the node cordoned.
+	Cordoned *bool `json:"cordoned,omitempty"`
+	// AddedLabels were absent.
+	AddedLabels []string  `json:"addedLabels,omitempty"`
+	Capacity    Resources `json:"capacity,omitempty"`
+	// Daemons says of each DaemonSet with a pod here whether that pod worked.
+	Daemons map[string]bool `json:"daemons,omitempty"`
+	// Workloads are those that a reboot moves.
+	Workloads []Moved `json:"workloads,omitempty"`
+}
+
+// Moved is a workload, with the number of its pods that were not Ready anyway.
+type Moved struct {
+	Workload
+	Unready int `json:"unready,omitempty"`
+}
+
+// Outage is what "cluster down" found, so that "cluster up" can return to it.
+type Outage struct {
+	WasOff bool `json:"wasOff,omitempty"`
+	// Held means that the host had a record already, which outlives the outage.
+	Held bool `json:"held,omitempty"`
+}
+
+// RecordError is a record that this release must not act on.
+type RecordError struct {
+	// Newer is the record's format version if it is a later release's.
+	Newer int
+	Cause string
+}
+
+func (e *RecordError) Error() string {
+	if e.Newer > 0 {
+		return fmt.Sprintf("its record has format %d, and this release reads up to %d", e.Newer, RecordVersion)
+	}
+	return "its record is damaged: " + e.Cause
+}
+
+// Recorded reports whether the node has a record, readable or not.
+func (n Node) Recorded() bool {
+	_, ok := n.Annotations[RecordAnnotation]
+	return ok
+}
+
+// Record returns the node's record, nil if it has none, or a *RecordError.
+func (n Node) Record() (*Record, error) {
+	if !n.Recorded() {
+		return nil, nil
+	}
+	text := []byte(n.Annotations[RecordAnnotation])
+	// The version comes first, as a newer format may change any other field.
+	var head struct{ Version int }
+	if err := json.Unmarshal(text, &head); err != nil {
+		return nil, &RecordError{Cause: err.Error()}
+	}
+	if head.Version > RecordVersion {
+		return nil, &RecordError{Newer: head.Version}
+	}
+	var r Record
+	switch err := json.Unmarshal(text, &r); {
+	case err != nil:
+		return nil, &RecordError{Cause: err.Error()}
+	case r.Version < 1:
+		return nil, &RecordError{Cause: "it has no format version"}
+	case !slices.Contains(phases, r.Phase):
+		return nil, &RecordError{Cause: fmt.Sprintf("%q is not a phase", r.Phase)}
+	}
+	return &r, nil
+}
+
+// SetRecord writes r on the node.
+func (n *Node) SetRecord(r *Record) error {
+	r.Version = RecordVersion
+	text, err := json.Marshal(r)
+	n.Annotations[RecordAnnotation] = string(text)
+	return err
+}
+
+// Hook returns a hook's state, and whether it started. r may be nil.
+func (r *Record) Hook(name string) (state string, started bool) {
+	if r != nil {
+		for _, h := range r.Hooks {
+			if h.Name == name {
+				return h.State, true
+			}
+		}
+	}
+	return "", false
+}
+
+// SetHook marks a hook as started, with its state.
+func (r *Record) SetHook(name, state string) {
+	if i := slices.IndexFunc(r.Hooks, func(h HookState) bool { return h.Name == name }); i >= 0 {
+		r.Hooks[i].State = state
+		return
+	}
+	r.Hooks = append(r.Hooks, HookState{name, state})
+}
+
+// In reports whether there is a record, in one of these phases.
+func (r *Record) In(phases ...Phase) bool { return r != nil && slices.Contains(phases, r.Phase) }
+
+// Of reports whether there is a record, of this action.
+func (r *Record) Of(action Action) bool { return r != nil && r.Action == action }

@@ -1,0 +1,170 @@
+package plan
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/nodepower/nodepower/bmc"
+	"github.com/nodepower/nodepower/internal/address"
+	"github.com/nodepower/nodepower/internal/cluster"
+	"github.com/nodepower/nodepower/internal/phrase"
+)
+
+// Each check returns nil when it has nothing against the host.
+
+func checkNode(f Facts) *Problem {
+	switch {
+	case f.Site.Err != nil:
+		return ProblemOf(f.Site.Err)
+	case f.Node == nil:
+		return Problemf(NoNode, "cluster %s has no node %s; correct the host's node key or the context, or give it `cluster: none`", f.Site.Name, f.Host.Node)
+	}
+	return checkRecord(f)
+}
+
+func checkRecord(f Facts) *Problem {
+	e, ok := errors.AsType[*cluster.RecordError](f.RecordErr)
+	switch {
+	case !ok:
+		return nil
+	case e.Newer > 0:
+		return Problemf(BadRecord, "%v; upgrade nodepower, or finish with the release that wrote it", e)
+	case f.Standalone():
+		return Problemf(BadRecord, "%v; see to its hooks by hand, then delete hosts/%s.json in the state folder", e, f.Host.Name)
+	}
+	return Problemf(BadRecord, "%v; see to its hooks by hand, then run `kubectl annotate node %s %s-` and, once it is up, `kubectl uncordon %[2]s`",
+		e, f.Host.Node, cluster.RecordAnnotation)
+}
+
+func checkBMC(f Facts) *Problem {
+	if f.BMCErr == nil && f.Power == bmc.Unknown {
+		return Problemf(PowerUnknown, "the BMC does not say whether the power is on; try again in a minute")
+	}
+	return ProblemOf(f.BMCErr)
+}
+
+func checkSoftOff(f Facts) *Problem {
+	if f.BMCErr != nil || f.Info.SoftOff != "" {
+		return nil
+	}
+	return Problemf(Code(bmc.NoSoftOff), "the BMC offers no graceful shutdown; use its IPMI address or set bmc.shutdownType, or cut the power after the drain with --hard")
+}
+
+func checkReady(f Facts) *Problem {
+	if f.Node == nil || f.Node.Ready {
+		return nil
+	}
+	return Problemf(NotReady, "node %s is not Ready, so its pods cannot leave; if it is hung or dead, run `nodepower fence %s`, or shut it down as it is with --skip-drain", f.Host.Node, f.Host.Name)
+}
+
+func checkSelf(f Facts) *Problem {
+	if !f.Self {
+		return nil
+	}
+	return Problemf(Self, "nodepower is running on this host; run it from another")
+}
+
+func checkMetal3(f Facts) *Problem {
+	if f.Site.BareMetalErr != nil {
+		return Problemf(Metal3, "cannot tell whether Metal3 would turn it back on: %v", f.Site.BareMetalErr)
+	}
+	i := slices.IndexFunc(f.Site.BareMetal, func(b cluster.BareMetalHost) bool { return b.HeldOn && describes(b, f) })
+	if i < 0 {
+		return nil
+	}
+	b := f.Site.BareMetal[i]
+	return Problemf(Metal3, "Metal3 would turn it back on, as BareMetalHost %s/%s says online: true; first run `kubectl -n %[1]s annotate baremetalhost %[2]s baremetalhost.metal3.io/detached=`", b.Namespace, b.Name)
+}
+
+// describes reports whether a BareMetalHost is this host, by name or by BMC.
+func describes(b cluster.BareMetalHost, f Facts) bool {
+	if b.Name == f.Host.Name || b.Name == f.Host.Node || b.Hostname == f.Host.Node {
+		return true
+	}
+	theirs, err1 := address.Parse(b.Address)
+	ours, err2 := address.Parse(f.Host.BMC.Address)
+	if err1 != nil || err2 != nil {
+		return false
+	}
+	if theirs.System != "" && ours.System != "" {
+		return theirs.Key() == ours.Key()
+	}
+	return theirs.Host == ours.Host && (theirs.Port == ours.Port || theirs.Protocol != ours.Protocol)
+}
+
+// passwordInside reports whether the host's BMC password is kept in its own cluster.
+func passwordInside(f Facts) bool {
+	c := f.Host.BMC.Credentials
+	return c != nil && c.Secret != nil && c.Secret.Cluster == f.Host.Cluster
+}
+
+func lockedOut(hosts []string) *Problem {
+	return Problemf(PasswordInside, "this stops the API server, which holds the only copy of the BMC password of %s; first give those hosts credentials from env, file or command", phrase.Some(hosts))
+}
+
+// CheckWindow says whether work that takes this long may start now.
+func CheckWindow(w *Window, now time.Time, takes time.Duration) *Problem {
+	if w == nil {
+		return nil
+	}
+	const layout = "Mon 2006-01-02 15:04 MST"
+	closes, open := w.Open(now)
+	switch {
+	case !open:
+		return Problemf(WindowClosed, "window %s is closed; it next opens %s", w.Name, w.Next(now).In(w.Location).Format(layout))
+	case now.Add(takes).After(closes):
+		return Problemf(WindowClosed, "window %s closes in %s, and a host has taken %s; it next opens %s",
+			w.Name, phrase.Duration(closes.Sub(now)), phrase.Duration(takes), w.Next(closes).In(w.Location).Format(layout))
+	}
+	return nil
+}
+
+// identify settles d.Identity, and refuses a BMC that is another machine's.
+func (d *Decision) identify(f Facts) {
+	if f.BMCErr != nil {
+		d.Identity = Identity{Unproven, "the BMC could not be asked"}
+		return
+	}
+	if d.Identity = Identify(f); d.Identity.Verdict == Mismatched {
+		d.refuse(Problemf(WrongMachine, "%s", d.Identity.Why))
+	}
+}
+
+// guardHardOff refuses to cut the power of a machine that may be another node's.
+func (d *Decision) guardHardOff(req Request, f Facts) {
+	if req.mayCutPower() && !f.Standalone() && d.Identity.Verdict == Unproven {
+		d.refuseUnlessAllowed(req, Problemf(Unverified, "a hard off needs proof that this is the node's BMC, but %s", d.Identity.Why))
+	}
+}
+
+// requireNode refuses a host whose node or record cannot be read.
+func (d *Decision) requireNode(req Request, f Facts) {
+	if f.Site.down() {
+		d.refuseUnlessAllowed(req, Problemf(NoCluster, "nothing can be drained or recorded: %v", f.Site.Err))
+		return
+	}
+	d.refuse(checkNode(f))
+}
+
+// Check is the verdict of the check command. A host that passes is Unchanged.
+func Check(f Facts) Decision {
+	d := Decision{Result: Unchanged}
+	d.refuse(checkBMC(f))
+	d.refuse(checkSoftOff(f))
+	d.refuse(checkNode(f))
+	d.identify(f)
+	if d.Identity.Verdict == Unproven && f.BMCErr == nil && !f.Standalone() {
+		d.warn("identity is unverified, so a hard off needs --allow unverified: %s", d.Identity.Why)
+	}
+	if f.Node != nil && !f.Node.Ready && f.Power == bmc.On {
+		d.warn("node %s is not Ready", f.Host.Node)
+	}
+	if p := checkMetal3(f); p != nil {
+		d.warn("%s", p.Message)
+	}
+	if d.Result == Refused {
+		d.Result = Failed
+	}
+	return d
+}

@@ -1,0 +1,72 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/nodepower/nodepower/bmc"
+	"github.com/nodepower/nodepower/internal/cluster"
+)
+
+// Begin returns a new record for a node, with what must be known of it later.
+func Begin(req Request, f Facts, n cluster.Node, by string, now time.Time) *cluster.Record {
+	r := &cluster.Record{
+		Action: req.Action, By: by, Reason: req.Reason, Since: now.UTC().Truncate(time.Second),
+		BootID: n.BootID, Before: cluster.Before{Capacity: Hardware(n.Capacity), Daemons: map[string]bool{}},
+	}
+	for _, p := range f.Pods {
+		if p.Daemon() {
+			// On a node that is down, no pod's state says anything about its DaemonSet.
+			r.Before.Daemons[p.Owner.String()] = p.Ready || !n.Ready
+		}
+	}
+	return r
+}
+
+// Claim returns the record with which a host starts on its way down. old is the
+// record that the node has, or nil; it is not changed.
+func Claim(req Request, f Facts, n cluster.Node, old *cluster.Record, by string, now time.Time) *cluster.Record {
+	r := Begin(req, f, n, by, now)
+	if old != nil {
+		*r = *old
+	}
+	isOff := f.BMCErr == nil && f.Power == bmc.Off
+
+	switch {
+	case req.Action == cluster.ActionClusterDown:
+		if r.Outage == nil {
+			r.Outage = &cluster.Outage{WasOff: isOff, Held: old != nil}
+		}
+	case req.Tag == "":
+		// A person has taken the host over: nothing may wake it but a plain on.
+		r.Tag, r.Outage, r.Action, r.By = "", nil, req.Action, by
+		if req.Reason != "" {
+			r.Reason = req.Reason
+		}
+	case old == nil && !isOff:
+		r.Tag = req.Tag
+	case old != nil:
+		r.Action = req.Action
+	}
+	if req.Campaign != "" || req.Action != cluster.ActionReboot {
+		r.Campaign = req.Campaign
+	}
+
+	switch {
+	case req.Action == cluster.ActionFence:
+		r.Phase, r.StoppedBootID, r.Deadline = cluster.Fencing, n.BootID, time.Time{}
+	case isOff:
+		r.PostOffDue = r.PostOffDue || old.In(cluster.OffRequested)
+		r.Phase, r.StoppedBootID = cluster.Off, n.BootID
+	case old.In(cluster.OffRequested) && n.BootID == old.StoppedBootID:
+	default:
+		r.Phase, r.PostOffDue = cluster.Draining, false
+	}
+	return r
+}
+
+// Undoable reports whether a run that found this record, or none, may put the
+// node back in service when it fails. It may not if a shutdown could still take
+// effect, or if an earlier command left the node out of service on purpose.
+func Undoable(found *cluster.Record) bool {
+	return found == nil || found.In(cluster.Draining) || found.In(cluster.Drained) && !found.Of(cluster.ActionDrain)
+}

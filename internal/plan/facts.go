@@ -1,0 +1,103 @@
+package plan
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/nodepower/nodepower/bmc"
+	"github.com/nodepower/nodepower/hooks"
+	"github.com/nodepower/nodepower/internal/cluster"
+	"github.com/nodepower/nodepower/inventory"
+)
+
+// Facts is what was read about one host.
+type Facts struct {
+	Host inventory.Host
+	Site *Site
+	// Node is nil if it does not exist or could not be read. A host in no
+	// cluster has a stand-in.
+	Node *cluster.Node
+	// Record is nil if there is none, or if RecordErr says why it is unusable.
+	Record    *cluster.Record
+	RecordErr error
+	Pods      []cluster.Pod
+	// Self means that nodepower runs on this host.
+	Self bool
+
+	Power  bmc.State
+	Info   bmc.Info
+	BMCErr error
+
+	// Checked and CheckErr come from the hooks' check stage.
+	Checked  hooks.Result
+	CheckErr error
+}
+
+// Site is what was read about a cluster, or about the hosts in none.
+type Site struct {
+	Name string
+	// Err says why Nodes could not be read.
+	Err   error
+	Nodes []cluster.Node
+
+	BareMetal    []cluster.BareMetalHost
+	BareMetalErr error
+
+	// Room is what is free on the nodes that stay. The search ends once it has
+	// found enough.
+	Room cluster.Resources
+	// RoomPartial means that it ended sooner than that.
+	RoomPartial bool
+
+	owners map[uuid][]string
+}
+
+// NewSite returns the facts of a cluster with these nodes.
+func NewSite(name string, nodes []cluster.Node, err error) *Site {
+	s := &Site{Name: name, Nodes: nodes, Err: err, owners: map[uuid][]string{}}
+	for _, n := range nodes {
+		if id, ok := parseUUID(n.UUID); ok {
+			s.owners[id] = append(s.owners[id], n.Name)
+		}
+	}
+	return s
+}
+
+// Standalone reports whether the host is in no cluster.
+func (f Facts) Standalone() bool { return f.Host.Cluster == "" }
+
+// ControlPlane reports whether the host's node is known to be one.
+func (f Facts) ControlPlane() bool { return f.Node != nil && f.Node.ControlPlane() }
+
+// Pending reports whether a shutdown request may still be at work: it was sent
+// to the boot that the node last reported.
+func (f Facts) Pending() bool {
+	return f.Record.In(cluster.OffRequested) && f.Node.BootID == f.Record.StoppedBootID
+}
+
+// cordoned treats a host in no cluster as one that nothing can land on.
+func (f Facts) cordoned() bool { return f.Standalone() || f.Node != nil && f.Node.Cordoned }
+
+// emptied reports whether the drain's forecast has nothing left to do.
+func (f Facts) emptied() bool {
+	return !slices.ContainsFunc(f.Checked.Pods, func(p hooks.Pod) bool {
+		return p.Fate != hooks.Stay && p.Fate != hooks.Delete
+	})
+}
+
+// Guests returns the live pods that do not belong to their node.
+func Guests(pods []cluster.Pod) []cluster.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(p cluster.Pod) bool { return p.Resident() || p.Finished })
+}
+
+// Names returns each pod's namespace/name.
+func Names(pods []cluster.Pod) []string {
+	names := make([]string, len(pods))
+	for i, p := range pods {
+		names[i] = p.String()
+	}
+	return names
+}
+
+// down reports whether the cluster gives no answer, as opposed to a refusal.
+func (s *Site) down() bool { return errors.Is(s.Err, cluster.ErrUnreachable) }

@@ -1,0 +1,36 @@
+package plan
+
+import (
+	"github.com/nodepower/nodepower/bmc"
+	"github.com/nodepower/nodepower/internal/cluster"
+)
+
+// Fence plans fence for one host. Windows, quorum and hooks have no say in it.
+func Fence(req Request, f Facts) Decision {
+	var d Decision
+	d.refuse(ProblemOf(f.BMCErr))
+	d.identify(f)
+	if f.Site.down() {
+		d.warn("%v; its pods cannot be released", f.Site.Err)
+	} else {
+		d.refuse(checkNode(f))
+	}
+	if d.Result == Refused {
+		return d
+	}
+
+	if f.Power == bmc.Off && f.Record.In(cluster.Off) && f.Record.Tag == "" && !wakesByItself(f.Record) &&
+		(f.Standalone() || f.Node.HasTaint(cluster.OutOfService) && len(Guests(f.Pods)) == 0) {
+		return d.end(Unchanged, nil)
+	}
+	d.guardHardOff(req, f)
+	d.refuseUnlessAllowed(req, checkSelf(f))
+	d.refuseUnlessAllowed(req, checkMetal3(f))
+	if f.Standalone() {
+		return d.take(Cordon, Prepare, PowerOff, PostOff)
+	}
+	if f.Node != nil && f.Node.Ready && f.Power != bmc.Off {
+		d.warn("node %s reads Ready; if it works, `nodepower off %s` moves its pods gently", f.Host.Node, f.Host.Name)
+	}
+	return d.take(Cordon, Prepare, PowerOff, Release, PostOff)
+}

@@ -1,0 +1,123 @@
+package plan
+
+import (
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nodepower/nodepower/internal/address"
+	"github.com/nodepower/nodepower/internal/phrase"
+)
+
+// Verdict says whether a BMC is known to belong to its host.
+type Verdict string
+
+// The verdicts.
+const (
+	Verified   Verdict = "verified"
+	Unproven   Verdict = "unverified"
+	Mismatched Verdict = "mismatch"
+)
+
+// Identity is a Verdict, with the reason unless it is Verified.
+type Identity struct {
+	Verdict Verdict
+	Why     string
+}
+
+// Identify compares the UUID that a BMC reports with the inventory and the nodes.
+func Identify(f Facts) Identity {
+	reported := strings.ToLower(f.Info.UUID)
+	got, ok := parseUUID(reported)
+	if !ok {
+		return Identity{Unproven, "the BMC reports no UUID"}
+	}
+	settle := fmt.Sprintf("if the address is right, add `uuid: %s` under the host's bmc (bmc.uuid)", reported)
+
+	if pinned, ok := parseUUID(f.Host.BMC.UUID); ok {
+		switch {
+		case !got.same(pinned):
+			return Identity{Mismatched, fmt.Sprintf("the BMC reports UUID %s, but bmc.uuid is %s; correct bmc.address or, if the board was replaced, set `uuid: %[1]s`", reported, f.Host.BMC.UUID)}
+		case !got.constant():
+			return Identity{Verdict: Verified}
+		}
+	}
+	if got.placeholder() {
+		return Identity{Unproven, "the BMC reports the placeholder UUID " + reported}
+	}
+
+	owners := f.Site.ownersOf(got)
+	switch {
+	case len(owners) > 1:
+		return Identity{Unproven, fmt.Sprintf("the nodes %s share UUID %s", phrase.Some(owners), reported)}
+	case len(owners) == 1 && owners[0] == f.Host.Node:
+		return Identity{Verdict: Verified}
+	case len(owners) == 1:
+		return Identity{Mismatched, fmt.Sprintf("the BMC belongs to node %s, whose UUID it reports; correct bmc.address or, %s", owners[0], settle)}
+	case f.Standalone() || f.Node == nil:
+		return Identity{Unproven, "there is no node to compare the BMC's UUID with; " + settle}
+	}
+
+	own, ok := parseUUID(f.Node.UUID)
+	if !ok || own.placeholder() || len(f.Site.ownersOf(own)) > 1 {
+		return Identity{Unproven, "the node reports no UUID of its own; " + settle}
+	}
+	differs := fmt.Sprintf("the BMC reports UUID %s, but node %s has %s; ", reported, f.Host.Node, f.Node.UUID)
+	// Many IPMI BMCs have a GUID that is unrelated to the one the system sees.
+	if a, err := address.Parse(f.Host.BMC.Address); err == nil && a.Protocol == address.IPMI {
+		return Identity{Unproven, differs + settle}
+	}
+	return Identity{Mismatched, differs + "correct bmc.address or, " + settle}
+}
+
+func (s *Site) ownersOf(id uuid) []string {
+	var owners []string
+	for _, form := range id.forms() {
+		owners = append(owners, s.owners[form]...)
+	}
+	slices.Sort(owners)
+	return slices.Compact(owners)
+}
+
+type uuid [16]byte
+
+func parseUUID(text string) (uuid, bool) {
+	raw, err := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
+	if err != nil || len(raw) != len(uuid{}) {
+		return uuid{}, false
+	}
+	return uuid(raw), true
+}
+
+// forms returns the UUID in each byte order that firmware uses: RFC 4122's,
+// SMBIOS's with the first three fields reversed, and IPMI's, reversed as a whole.
+func (u uuid) forms() []uuid {
+	reversed := u
+	slices.Reverse(reversed[:])
+	back := u.swapped()
+	slices.Reverse(back[:])
+	return []uuid{u, u.swapped(), reversed, reversed.swapped(), back}
+}
+
+func (u uuid) swapped() uuid {
+	slices.Reverse(u[0:4])
+	slices.Reverse(u[4:6])
+	slices.Reverse(u[6:8])
+	return u
+}
+
+func (u uuid) same(other uuid) bool { return slices.Contains(u.forms(), other) }
+
+// constant reports whether whole lines of boards leave the factory with this UUID.
+func (u uuid) constant() bool {
+	ami, _ := parseUUID("03000200-0400-0500-0006-000700080009")
+	sample, _ := parseUUID("12345678-1234-5678-90ab-cddeefaabbcc")
+	return u.same(ami) || u.same(sample) || len(slices.Compact(u[:])) == 1
+}
+
+// placeholder adds zeros beside a MAC address, which differs from board to
+// board but need not be what the system reports.
+func (u uuid) placeholder() bool {
+	return u.constant() || slices.ContainsFunc(u.forms(), func(form uuid) bool { return [10]byte(form[:10]) == [10]byte{} })
+}

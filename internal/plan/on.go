@@ -1,0 +1,100 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/nodepower/nodepower/bmc"
+	"github.com/nodepower/nodepower/internal/cluster"
+)
+
+// On plans on for one host.
+func On(req Request, f Facts) Decision {
+	var d Decision
+	r := f.Record
+	if req.Tag != "" {
+		if f.Site.Err != nil {
+			d.refuse(Problemf(codeOf(f.Site.Err), "tags are kept on the nodes, and %v; name the hosts without --tag", f.Site.Err))
+			return d
+		}
+		if f.RecordErr == nil && (r == nil || r.Tag != req.Tag) {
+			return d.end(Skipped, Problemf(OtherTag, "it was not taken down with tag %s", req.Tag))
+		}
+	}
+	d.refuse(checkRecord(f))
+	switch {
+	case f.Site.down() || f.Standalone() && f.Site.Err != nil:
+		d.warn("%v; the power comes first", f.Site.Err)
+	case f.Site.Err != nil:
+		d.refuse(ProblemOf(f.Site.Err))
+	case f.Node == nil:
+		d.warn("cluster %s has no node %s yet", f.Site.Name, f.Host.Node)
+	}
+
+	ready := f.Node != nil && f.Node.Ready
+	if f.BMCErr != nil && ready && !f.Standalone() && r != nil && !r.Phase.PowerTouched() {
+		d.warn("%v; its node is Ready and was never shut down, so it is restored all the same", f.BMCErr)
+		return d.take(AwaitNode, Restore)
+	}
+	if bmc.Final(f.BMCErr) {
+		d.refuse(ProblemOf(f.BMCErr))
+	}
+	if d.Result == Refused {
+		return d
+	}
+
+	running := f.BMCErr == nil && f.Power == bmc.On
+	switch {
+	case running && req.NoWait && (r == nil || !r.Phase.PowerTouched() || r.In(cluster.OnRequested) && !f.Node.HasTaint(cluster.OutOfService)):
+		return d.end(Unchanged, nil)
+	case req.NoWait:
+		return d.take(PreOn, PowerOn)
+	case running && r == nil && ready && !f.Node.HasTaint(cluster.RebootPending):
+		if f.Node.Cordoned {
+			d.warn("someone else has cordoned node %s, and it stays so", f.Host.Node)
+		}
+		return d.end(Unchanged, nil)
+	case running && (r == nil || r.In(cluster.Draining)):
+		return d.take(PowerOn, AwaitNode, Restore)
+	}
+	return d.take(PreOn, PowerOn, AwaitNode, Restore)
+}
+
+// Life is what a node has shown since a wait began.
+type Life struct {
+	BootID string
+	// Alive means that its kubelet has renewed its Lease, and AliveFor for how
+	// long it has been doing so.
+	Alive    bool
+	AliveFor time.Duration
+}
+
+// MayAskAgain reports whether a host that reads On, and that an earlier run
+// asked to shut down, may be asked once more. It must be running still, or the
+// request could hit its next boot; and a second button press has to wait for the
+// first one's deadline.
+func MayAskAgain(r *cluster.Record, life Life, toggles bool, now time.Time) bool {
+	return life.Alive && (!toggles || now.After(r.Deadline))
+}
+
+// StaysOn reports whether a host that reads On can be trusted not to go down
+// because of an earlier request: it has booted since, or has ignored it.
+func StaysOn(r *cluster.Record, life Life, now time.Time) bool {
+	if !r.In(cluster.OffRequested, cluster.Fencing) || life.BootID != r.StoppedBootID {
+		return true
+	}
+	return life.Alive && now.After(r.Deadline)
+}
+
+// survival is how long a kubelet must keep renewing its Lease under the old boot
+// ID before that counts. A new boot reports its own within seconds.
+const survival = time.Minute
+
+// Back reports whether the node's status is that of a running machine, rather
+// than what it last said before it stopped. One that was read Off and still
+// lives on its old boot was suspended, or its BMC is another machine's.
+func Back(r *cluster.Record, life Life) bool {
+	if !r.In(cluster.Off, cluster.OnRequested) || life.BootID != r.StoppedBootID {
+		return true
+	}
+	return life.AliveFor >= survival
+}

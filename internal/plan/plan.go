@@ -1,0 +1,151 @@
+// Package plan decides. Facts and a request go in, and steps or refusals come
+// out; nothing here reads a clock, a cluster or a BMC.
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nodepower/nodepower/internal/cluster"
+	"github.com/nodepower/nodepower/internal/window"
+	"github.com/nodepower/nodepower/inventory"
+)
+
+// Request is what the user asked for.
+type Request struct {
+	Action   cluster.Action
+	DryRun   bool
+	Reason   string
+	Tag      string
+	Campaign string
+	Allow    []Code
+
+	Hard bool
+	// HardAfter is zero for never.
+	HardAfter  time.Duration
+	SkipDrain  bool
+	KeepCordon bool
+	KeepGoing  bool
+	NoWait     bool
+	Stagger    time.Duration
+	// Window is nil for any time.
+	Window *Window
+
+	MaxUnavailable int
+	MaxFailures    int
+	By             string
+	NodeSelector   inventory.Selector
+
+	// Stages and Deadline are for a whole cluster. Deadline is zero for none.
+	Stages   []inventory.Selector
+	Deadline time.Duration
+}
+
+// Window is a maintenance window with its name.
+type Window struct {
+	Name string
+	window.Window
+}
+
+// Allows reports whether the user waived the refusal.
+func (r Request) Allows(code Code) bool { return slices.Contains(r.Allow, code) }
+
+func (r Request) mayCutPower() bool {
+	return r.Hard || r.HardAfter > 0 || r.Action == cluster.ActionFence
+}
+
+// Result is how a host fares.
+type Result string
+
+// The results. Planned is the only one that leads to steps.
+const (
+	Done      Result = "done"
+	Unchanged Result = "unchanged"
+	Planned   Result = "planned"
+	Refused   Result = "refused"
+	Failed    Result = "failed"
+	Deferred  Result = "deferred"
+	Skipped   Result = "skipped"
+)
+
+// Step is a part of a sequence that a plan may hold or leave out.
+type Step string
+
+// The steps, in the order in which they can happen.
+const (
+	Cordon    Step = "cordon"
+	Prepare   Step = "prepare"
+	Recheck   Step = "recheck"
+	PowerOff  Step = "power-off"
+	Release   Step = "release"
+	PostOff   Step = "post-off"
+	PreOn     Step = "pre-on"
+	PowerOn   Step = "power-on"
+	AwaitNode Step = "wait-ready"
+	Restore   Step = "restore"
+)
+
+// Decision is the plan for one host.
+type Decision struct {
+	Result   Result
+	Steps    []Step
+	Problems []*Problem
+	Warnings []string
+	Identity Identity
+}
+
+// Has reports whether the plan holds the step.
+func (d Decision) Has(step Step) bool { return slices.Contains(d.Steps, step) }
+
+func (d *Decision) warn(format string, args ...any) {
+	d.Warnings = append(d.Warnings, fmt.Sprintf(format, args...))
+}
+
+// refuse adds p, if there is one, as a reason to refuse.
+func (d *Decision) refuse(p *Problem) {
+	if p != nil {
+		d.Result, d.Steps = Refused, nil
+		d.Problems = append(d.Problems, p)
+	}
+}
+
+// refuseUnlessAllowed is refuse for a problem that --allow can waive. Waived, it
+// is still worth a warning.
+func (d *Decision) refuseUnlessAllowed(req Request, p *Problem) {
+	switch {
+	case p == nil:
+	case req.Allows(p.Code):
+		d.warn("%s (allowed)", p.Message)
+	default:
+		d.refuse(p.Waivable())
+	}
+}
+
+// end settles the host without any step.
+func (d Decision) end(result Result, p *Problem) Decision {
+	d.Result, d.Steps = result, nil
+	if p != nil {
+		d.Problems = append(d.Problems, p)
+	}
+	return d
+}
+
+// take gives the host its steps, unless it has been refused.
+func (d Decision) take(steps ...Step) Decision {
+	if d.Result != Refused {
+		d.Result, d.Steps = Planned, steps
+	}
+	return d
+}
+
+// Each makes the plan for a set out of one that looks at a host alone.
+func Each(decide func(Request, Facts) Decision) func(Request, []Facts, time.Time) []Decision {
+	return func(req Request, facts []Facts, _ time.Time) []Decision {
+		decisions := make([]Decision, len(facts))
+		for i, f := range facts {
+			decisions[i] = decide(req, f)
+		}
+		return decisions
+	}
+}

@@ -1,0 +1,114 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/nodepower/nodepower/bmc"
+	"github.com/nodepower/nodepower/hooks"
+	"github.com/nodepower/nodepower/internal/cluster"
+)
+
+// Code names a cause for scripts. BMCs and hooks bring codes of their own.
+type Code string
+
+// Refusals that --allow waives.
+const (
+	Unmanaged  Code = "unmanaged"
+	Quorum     Code = "quorum"
+	Self       Code = "self"
+	Metal3     Code = "metal3"
+	NoCluster  Code = "no-cluster"
+	Unverified Code = "unverified"
+	Capacity   Code = "capacity"
+)
+
+// Waivers lists what --allow takes.
+var Waivers = []Code{Unmanaged, Quorum, Self, Metal3, NoCluster, Unverified, Capacity}
+
+// The other codes. docs/scripting.md explains each.
+const (
+	WrongMachine   Code = "identity"
+	NoNode         Code = "no-node"
+	NotReady       Code = "not-ready"
+	BadRecord      Code = "record"
+	Forbidden      Code = "forbidden"
+	PasswordInside Code = "password-in-cluster"
+	PowerUnknown   Code = "power-unknown"
+	Locked         Code = "locked"
+	LockLost       Code = "lock-lost"
+	WindowClosed   Code = "window"
+	TooManyDown    Code = "max-unavailable"
+	TooManyFailed  Code = "max-failures"
+	InMaintenance  Code = "in-maintenance"
+	IsOff          Code = "off"
+	CampaignDone   Code = "campaign-done"
+	NotAsked       Code = "not-asked"
+	OtherTag       Code = "other-tag"
+	NotAttempted   Code = "not-attempted"
+	Uncordoned     Code = "uncordoned"
+	PowerTimeout   Code = "power-timeout"
+	ReadyTimeout   Code = "ready-timeout"
+	NotRebooted    Code = "not-rebooted"
+	NotReleased    Code = "not-released"
+	DeadlinePassed Code = "deadline"
+	Requested      Code = "requested"
+	Interrupted    Code = "interrupted"
+	Other          Code = "error"
+)
+
+// Problem is a cause with its code.
+type Problem struct {
+	Code    Code
+	Message string
+}
+
+// Problemf returns a new Problem.
+func Problemf(code Code, format string, args ...any) *Problem {
+	return &Problem{code, fmt.Sprintf(format, args...)}
+}
+
+func (p *Problem) Error() string { return p.Message }
+
+// Waivable returns the problem with the flag that waives it.
+func (p *Problem) Waivable() *Problem {
+	return Problemf(p.Code, "%s (--allow %s goes on regardless)", p.Message, p.Code)
+}
+
+// ProblemOf gives any error its code. It returns nil for nil.
+func ProblemOf(err error) *Problem {
+	if err == nil {
+		return nil
+	}
+	return &Problem{codeOf(err), err.Error()}
+}
+
+func codeOf(err error) Code {
+	if p, ok := errors.AsType[*Problem](err); ok {
+		return p.Code
+	}
+	if e, ok := errors.AsType[*hooks.Error](err); ok {
+		return Code(e.Code)
+	}
+	if kind, ok := errors.AsType[bmc.Kind](err); ok {
+		return Code(kind)
+	}
+	if _, ok := errors.AsType[*cluster.HeldError](err); ok {
+		return Locked
+	}
+	if _, ok := errors.AsType[*cluster.RecordError](err); ok {
+		return BadRecord
+	}
+	switch {
+	case errors.Is(err, cluster.ErrLockLost):
+		return LockLost
+	case errors.Is(err, cluster.ErrUnreachable):
+		return NoCluster
+	case errors.Is(err, cluster.ErrForbidden):
+		return Forbidden
+	case errors.Is(err, context.Canceled):
+		return Interrupted
+	}
+	return Other
+}

@@ -1,0 +1,150 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/nodepower/nodepower/bmc"
+	"github.com/nodepower/nodepower/internal/cluster"
+)
+
+var (
+	goingDown = []Step{Cordon, Prepare, Recheck, PowerOff, PostOff}
+	comingUp  = []Step{PreOn, PowerOn, AwaitNode, Restore}
+)
+
+// HalfDone reports whether an earlier reboot left the host unfinished.
+func HalfDone(f Facts) bool { return f.Record.Of(cluster.ActionReboot) }
+
+// Rebooted reports whether the node has started afresh since its record began.
+// A host in no cluster has no boot ID, so the record's phase must do.
+func Rebooted(n cluster.Node, r *cluster.Record) bool {
+	if r.BootID == "" {
+		return r.In(cluster.OnRequested)
+	}
+	return n.BootID != r.BootID
+}
+
+// Enrol decides, from its node alone, whether a host takes part in a reboot.
+func Enrol(req Request, f Facts) Decision {
+	var d Decision
+	d.requireNode(req, f)
+	switch {
+	case d.Result == Refused && f.Site.Err == nil:
+		return d.end(Deferred, nil)
+	case d.Result == Refused:
+		return d
+	case f.Node == nil:
+	case HalfDone(f) && Rebooted(*f.Node, f.Record):
+		return d.take(comingUp...)
+	case HalfDone(f):
+	case f.Node.InCampaign(req.Campaign):
+		return d.end(Skipped, Problemf(CampaignDone, "campaign %s has rebooted it", req.Campaign))
+	case !req.NodeSelector.Matches(f.Node.Labels):
+		return d.end(Skipped, Problemf(NotAsked, "its node does not match %s", req.NodeSelector))
+	case f.Record.In(cluster.Off):
+		return d.end(Skipped, leftOff())
+	case f.Record != nil:
+		return d.end(Deferred, Problemf(InMaintenance, "%s ran %q on it; `nodepower on %s` ends that", f.Record.By, f.Record.Action, f.Host.Name))
+	}
+	if f.Self {
+		return d.end(Deferred, Problemf(Self, "nodepower is running on this host, so nothing would turn it on again; reboot it from another"))
+	}
+	return d.take(slices.Concat(goingDown, comingUp)...)
+}
+
+func leftOff() *Problem { return Problemf(IsOff, "it is off, and reboot starts only what it stopped") }
+
+// Reboot plans one host's turn. longest is the longest turn of this run so far.
+// A host that is not Planned or Skipped here is Deferred, unless it may be down.
+func Reboot(req Request, f Facts, now time.Time, longest time.Duration) Decision {
+	d := Enrol(req, f)
+	r := f.Record
+	switch {
+	case d.Result != Planned || !d.Has(PowerOff):
+		return d
+	case r.In(cluster.Off, cluster.OnRequested, cluster.OffRequested) && f.Power == bmc.Off && (r.PostOffDue || r.In(cluster.OffRequested)):
+		return d.take(slices.Concat([]Step{Cordon, PostOff}, comingUp)...)
+	case r.In(cluster.Off, cluster.OnRequested):
+		return d.take(comingUp...)
+	case f.Power == bmc.Off && r == nil:
+		return d.end(Skipped, leftOff())
+	case f.Power == bmc.Off:
+		return d.end(Failed, Problemf(IsOff, "someone else turned it off in the middle of its reboot"))
+	}
+	if r == nil {
+		if p := CheckWindow(req.Window, now, longest); p != nil {
+			return d.end(Deferred, p)
+		}
+	}
+
+	d = off(req, f, &leavers{})
+	switch {
+	case d.Result == Refused && r.In(cluster.OffRequested):
+		return d.end(Failed, nil)
+	case d.Result == Refused:
+		return d.end(Deferred, nil)
+	case NeedsCount(req, f):
+		if p := Count(req, f, f.Site.Nodes); p != nil {
+			return d.end(Deferred, p)
+		}
+	}
+	return d.take(slices.Concat(d.Steps, comingUp)...)
+}
+
+// Batch is hosts, by their place in the facts, that may overlap. A batch is
+// finished before the next begins.
+type Batch struct {
+	Hosts []int
+	// Single hosts go one at a time.
+	Single bool
+}
+
+// Batches puts the hosts of a reboot in order: those half done, then workers by
+// the value of the --by label, and control planes last.
+func Batches(req Request, facts []Facts) (first []Batch, workers []Batch, controlPlanes []Batch) {
+	order := make([]int, len(facts))
+	for i := range order {
+		order[i] = i
+	}
+	value := func(i int) string { return facts[i].Host.Labels[req.By] }
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(value(a), value(b)) })
+
+	// Hosts that may be down come back before any other goes.
+	var down, begun Batch
+	planes := Batch{Single: true}
+	begun.Single = true
+	for _, i := range order {
+		switch f := facts[i]; {
+		case HalfDone(f) && f.Record.Phase.PowerTouched():
+			down.Hosts = append(down.Hosts, i)
+		case HalfDone(f):
+			begun.Hosts = append(begun.Hosts, i)
+		case f.ControlPlane():
+			planes.Hosts = append(planes.Hosts, i)
+		case len(workers) > 0 && value(workers[len(workers)-1].Hosts[0]) == value(i):
+			workers[len(workers)-1].Hosts = append(workers[len(workers)-1].Hosts, i)
+		default:
+			workers = append(workers, Batch{Hosts: []int{i}})
+		}
+	}
+	return []Batch{down, begun}, workers, []Batch{planes}
+}
+
+// Workloads returns the controllers whose pods a drain of the host would move.
+// Jobs are left out: their pods need never be Ready.
+func Workloads(f Facts) []cluster.Workload {
+	var workloads []cluster.Workload
+	for _, p := range moving(f) {
+		if p.Owner.Kind != "Job" && !slices.Contains(workloads, p.Owner) {
+			workloads = append(workloads, p.Owner)
+		}
+	}
+	return workloads
+}
+
+// Unready returns the pods that are meant to serve and do not.
+func Unready(pods []cluster.Pod) []cluster.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(p cluster.Pod) bool { return p.Ready || p.Finished || p.Terminating })
+}
