@@ -15,6 +15,8 @@ type Inventory struct {
 	// Hooks are in order, and always hold the drain: last, unless the file places it.
 	Hooks   []Hook
 	Windows map[string]Window
+
+	secretVariables []string
 }
 
 // Cluster says how to reach a Kubernetes cluster.
@@ -84,7 +86,10 @@ type Credentials struct {
 	Command  []string
 	Secret   *Secret
 
-	line int
+	// path and line say where the password's source is written, and dir is that
+	// file's folder.
+	path, dir string
+	line      int
 }
 
 // Secret names a Kubernetes Secret with the keys password and username.

@@ -1,0 +1,62 @@
+package inventory
+
+import "k8s.io/apimachinery/pkg/util/validation"
+
+const (
+	defaultName          = "default"
+	noCluster            = "none"
+	defaultLockNamespace = "kube-system"
+)
+
+var clusterKeys = []string{"kubeconfig", "context", "lockNamespace", "stages"}
+
+func (l *loader) clusters(section field) {
+	clusters := map[string]Cluster{}
+	for _, entry := range l.named(section) {
+		if entry.key == noCluster {
+			l.errorf(entry.line, `a cluster cannot be named "none", which marks hosts that are in no cluster`)
+			continue
+		}
+		keys := l.object(entry.as("cluster"), clusterKeys)
+		cluster := Cluster{
+			Name:          entry.key,
+			Kubeconfig:    l.file(keys.get("kubeconfig")),
+			LockNamespace: defaultLockNamespace,
+			Stages:        l.selectorList(keys.get("stages")),
+		}
+		cluster.Context, _ = l.text(keys.get("context"))
+		lock := keys.get("lockNamespace")
+		if namespace, ok := l.text(lock); ok {
+			if cluster.LockNamespace = namespace; !isNamespace(namespace) {
+				l.errorf(lock.line, "%s cannot be a namespace, which has only lower-case letters, digits and dashes", quote(namespace))
+			}
+		}
+		clusters[entry.key] = cluster
+	}
+	if len(clusters) == 0 {
+		clusters[defaultName] = Cluster{Name: defaultName, Implicit: true, LockNamespace: defaultLockNamespace}
+	}
+	l.inventory.Clusters = clusters
+}
+
+// onlyCluster returns the cluster's name if there is just one.
+func (l *loader) onlyCluster() (string, bool) {
+	for name := range l.inventory.Clusters {
+		return name, len(l.inventory.Clusters) == 1
+	}
+	return "", false
+}
+
+// clusterName returns a reference to a cluster that is defined.
+func (l *loader) clusterName(f field) (string, bool) {
+	name, ok := l.text(f)
+	if _, defined := l.inventory.Clusters[name]; ok && !defined {
+		undefined(l, f.line, name, "clusters", l.inventory.Clusters)
+		return "", false
+	}
+	return name, ok
+}
+
+func isNamespace(name string) bool { return len(validation.IsDNS1123Label(name)) == 0 }
+
+func isObjectName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }
