@@ -1,0 +1,87 @@
+package redfish
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/nodepower/nodepower/bmc"
+)
+
+type client struct {
+	caller
+	driver       *driver
+	shutdownType string
+	closed       bool
+
+	// path is the System's, once it is known.
+	path  string
+	named bool
+	// unread is a System that could not be ruled out when path was chosen.
+	unread string
+	// softOff is kept once chosen, so that Request sends what Describe said.
+	softOff string
+}
+
+func (c *client) State(ctx context.Context) (bmc.State, error) {
+	bounded, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	sys, err := c.readSystem(bounded)
+	return sys.state, outcome(ctx, err)
+}
+
+func (c *client) Describe(ctx context.Context) (bmc.Info, error) {
+	bounded, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	sys, err := c.readCertainSystem(bounded)
+	if err != nil {
+		return bmc.Info{}, outcome(ctx, err)
+	}
+	softOff, err := c.softOffType(bounded, sys)
+	if err != nil {
+		return bmc.Info{}, outcome(ctx, err)
+	}
+	return bmc.Info{
+		UUID:     sys.uuid,
+		Vendor:   c.clean(sys.vendor),
+		Model:    c.clean(sys.model),
+		Firmware: c.clean(c.firmware(bounded, sys)),
+		System:   c.clean(c.path),
+		SoftOff:  softOff,
+		Toggles:  softOff == pushButton,
+	}, nil
+}
+
+// firmware is the BMC's own version. No decision rests on it, so it is empty
+// where it cannot be read.
+func (c *client) firmware(ctx context.Context, sys system) string {
+	path, err := c.resolve(c.path, sys.manager)
+	if err != nil {
+		return ""
+	}
+	r, err := c.get(ctx, path)
+	if err != nil || r.status != http.StatusOK {
+		return ""
+	}
+	return parse(r.body).text("FirmwareVersion")
+}
+
+func (c *client) Close() error {
+	if c.closed {
+		return nil
+	}
+	c.closed = true
+	if !c.driver.leave(c.session) {
+		return nil
+	}
+	return c.end()
+}
+
+// outcome blames the caller's context if that has ended, but never hides that
+// an action may have been carried out.
+func outcome(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil && !errors.Is(err, bmc.Unconfirmed) {
+		return ctx.Err()
+	}
+	return err
+}

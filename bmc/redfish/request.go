@@ -1,0 +1,173 @@
+package redfish
+
+import (
+	"bytes"
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/nodepower/nodepower/bmc"
+)
+
+const maxRefusalPause = 5 * time.Second
+
+type resetPayload struct{ ResetType string }
+
+// attempt is an action that is ready to send, as of a fresh reading.
+type attempt struct {
+	// needless is set if the machine is in the wanted state, or on its way.
+	needless  bool
+	resetType string
+	target    string
+	// blind is set for a button press whose effect the reading does not tell.
+	blind bool
+}
+
+func (c *client) Request(ctx context.Context, action bmc.Action) error {
+	if action != bmc.SoftOff && action != bmc.HardOff && action != bmc.PowerOn {
+		return fail(bmc.Rejected, "there is no action %d", action)
+	}
+	return outcome(ctx, c.request(ctx, action))
+}
+
+// request goes round again only when the BMC has certainly done nothing. Each
+// round starts from a fresh reading, and so does the verdict on a refusal.
+func (c *client) request(ctx context.Context, action bmc.Action) error {
+	var (
+		giveUp  = time.Now().Add(c.pace.refusal)
+		expired credential
+		final   error // stands unless the next reading makes the action needless
+	)
+	for pause := c.pace.pause; ; pause = min(2*pause, maxRefusalPause) {
+		next, err := c.prepare(ctx, action, expired)
+		switch {
+		case err == nil && next.needless:
+			return nil
+		case final != nil:
+			return final
+		case err != nil:
+			return err
+		case next.blind:
+			if time.Now().After(giveUp) || !sleep(ctx, pause) {
+				return fail(bmc.Busy, "%s does not say whether the machine is on or off, so its power button was not pressed; try again later", c.endpoint)
+			}
+			continue
+		}
+
+		r, auth, err := c.post(ctx, next)
+		switch {
+		case err != nil:
+			return err
+		case r.ok():
+			return c.accepted(ctx, action, r)
+		case r.status == http.StatusUnauthorized && expired == credential{}:
+			expired = auth
+			continue
+		case action == bmc.SoftOff && unsupported(r):
+			final = c.noSoftOff("does not take " + next.resetType + " (" + c.summary(r) + ")")
+			continue
+		}
+		wait := max(retryAfter(r.header, time.Now()), pause)
+		if !notNow(r) || next.resetType == pushButton || time.Until(giveUp) < wait || !sleep(ctx, wait) {
+			final = c.statusError(r)
+		}
+	}
+}
+
+func (c *client) prepare(ctx context.Context, action bmc.Action, expired credential) (attempt, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	if expired != (credential{}) {
+		if _, err := c.authenticate(ctx, expired); err != nil {
+			return attempt{}, err
+		}
+	}
+	read, pressFrom := c.readCertainSystem, bmc.On
+	if action == bmc.PowerOn {
+		read, pressFrom = c.readSystem, bmc.Off
+	}
+	sys, err := read(ctx)
+	if err != nil || needless(action, sys.state) {
+		return attempt{needless: true}, err
+	}
+	resetType, err := c.resetType(ctx, sys, action)
+	if err != nil {
+		return attempt{}, err
+	}
+	if resetType == pushButton && sys.actionInfo != "" { // reading that has aged the state
+		if sys, err = read(ctx); err != nil || needless(action, sys.state) {
+			return attempt{needless: true}, err
+		}
+	}
+	target, err := c.resolve(c.path, sys.reset)
+	return attempt{resetType: resetType, target: target, blind: resetType == pushButton && sys.state != pressFrom}, err
+}
+
+func needless(action bmc.Action, state bmc.State) bool {
+	switch action {
+	case bmc.PowerOn:
+		return state == bmc.On || state == bmc.PoweringOn
+	case bmc.SoftOff:
+		return state == bmc.Off || state == bmc.PoweringOff
+	default:
+		return state == bmc.Off
+	}
+}
+
+// post sends the action once. Its reply is a success or a definite refusal:
+// all that lies between is Unconfirmed.
+func (c *client) post(ctx context.Context, next attempt) (reply, credential, error) {
+	bounded, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	auth, err := c.authenticate(bounded, credential{})
+	if err != nil {
+		return reply{}, auth, err
+	}
+	r, err := c.sendAs(bounded, request{http.MethodPost, next.target, resetPayload{next.resetType}}, auth)
+	switch {
+	case err != nil && !r.sent:
+		return r, auth, err
+	case err != nil && ctx.Err() != nil:
+		return r, auth, c.unconfirmed("the wait for its reply was interrupted")
+	case err != nil:
+		return r, auth, c.unconfirmed(err.Error())
+	case !r.ok() && (r.status < 400 || r.status >= 500 || r.status == http.StatusRequestTimeout):
+		return r, auth, c.unconfirmed("it answered " + c.summary(r))
+	default:
+		return r, auth, nil
+	}
+}
+
+func (c *client) unconfirmed(why string) error {
+	return fail(bmc.Unconfirmed, "the request to %s may have been carried out, so it was not sent again: %s", c.endpoint, why)
+}
+
+// unsupported reports whether a refusal is of the reset type itself.
+func unsupported(r reply) bool {
+	return parse(r.body).hasMessage("ActionNotSupported", "ActionParameterNotSupported", "ActionParameterUnknown",
+		"ActionParameterValueNotInList", "ActionParameterValueFormatError", "PropertyValueNotInList")
+}
+
+// notNow reports whether a refusal may pass by itself.
+func notNow(r reply) bool {
+	return r.status == http.StatusConflict || r.status == http.StatusTooManyRequests || r.status == http.StatusBadRequest && !unsupported(r)
+}
+
+// accepted judges a 2xx.
+func (c *client) accepted(ctx context.Context, action bmc.Action, r reply) error {
+	doc := parse(r.body)
+	critical := func(message document) bool {
+		return message.text("Severity") == "Critical" || message.text("MessageSeverity") == "Critical"
+	}
+	switch {
+	case r.status == http.StatusAccepted, doc.text("TaskState") != "":
+		return c.followTask(ctx, action, r)
+	case doc == nil && len(bytes.TrimSpace(r.body)) > 0:
+		return c.unconfirmed("its reply is not a JSON object")
+	case slices.ContainsFunc(doc.messages(), critical):
+		return c.unconfirmed("it answered " + c.summary(r))
+	default:
+		return nil
+	}
+}
