@@ -1,4 +1,5 @@
-# What --surge needs, on top of nodepower.yaml.
+# What --surge needs, on top of nodepower.yaml. Whoever may create pods can act
+# as any service account of their namespace, so bind this only if you use it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -9,7 +10,7 @@ rules:
     verbs: [get]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [patch]
+    verbs: [create, patch]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list]

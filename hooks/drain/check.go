@@ -1,0 +1,211 @@
+package drain
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodepower/nodepower/hooks"
+	"github.com/nodepower/nodepower/internal/phrase"
+)
+
+const (
+	noteNoController = "no controller, so nothing may recreate"
+	noteReturned     = "came straight back despite the cordon, and will go down with the node"
+)
+
+// check forecasts the drain from reads alone.
+func (h *hook) check(ctx context.Context, node string) (hooks.Result, error) {
+	var pods []*corev1.Pod
+	var budgets budgetIndex
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) { pods, err = h.readPods(groupCtx, node); return err })
+	group.Go(func() (err error) { budgets, err = h.readBudgets(groupCtx); return err })
+	if err := group.Wait(); err != nil {
+		return hooks.Result{}, err
+	}
+
+	plans := map[*corev1.Pod]surgePlan{}
+	planner := newPlanner(h, node)
+	for _, pod := range pods {
+		if h.opts.maySurge(pod) && sortPod(pod, budgets.covering(pod), h.opts).fate == hooks.Evict {
+			plan, err := planner.plan(ctx, pod)
+			if err != nil {
+				return hooks.Result{}, err
+			}
+			plans[pod] = plan
+		}
+	}
+	return forecast(pods, budgets, plans, h.opts, time.Now())
+}
+
+func (h *hook) readPods(ctx context.Context, node string) ([]*corev1.Pod, error) {
+	pods, _, err := h.api.podsOn(node).read(ctx)
+	return slices.SortedFunc(maps.Values(pods), func(a, b *corev1.Pod) int { return strings.Compare(nameOf(a), nameOf(b)) }), err
+}
+
+func (h *hook) readBudgets(ctx context.Context) (budgetIndex, error) {
+	if h.opts.Stop {
+		return nil, nil
+	}
+	budgets, _, err := h.api.budgets().read(ctx)
+	return indexBudgets(budgets), err
+}
+
+// forecast says what a drain of these pods would do, and whether it is refused.
+func forecast(pods []*corev1.Pod, budgets budgetIndex, plans map[*corev1.Pod]surgePlan, o Options, now time.Time) (hooks.Result, error) {
+	var result hooks.Result
+	var forbidden []hooks.Blocker
+	warnings, refusals := notes{}, map[reason][]string{}
+	for _, pod := range pods {
+		name, covering, plan := nameOf(pod), budgets.covering(pod), plans[pod]
+		v := sortPod(pod, covering, o)
+		if plan.possible() {
+			v = verdict{fate: hooks.Surge, detail: "Deployment " + plan.deployment.Name}
+		} else if plan.whyNot != "" {
+			warnings.add(noteNoSurge(plan.whyNot), name)
+		}
+
+		switch v.fate {
+		case hooks.Block:
+			forbidden = append(forbidden, v.refusals[0].blocker(name))
+			for _, r := range v.refusals {
+				refusals[r.reason] = append(refusals[r.reason], name)
+			}
+		case hooks.Await:
+			if o.abandoned(pod, now) {
+				v = verdict{fate: hooks.Stay, detail: "stuck for longer than --skip-stuck-after"}
+			} else if terminating(pod) && !now.Before(graceEnd(pod)) {
+				result.Blockers = append(result.Blockers, lingering(pod, now).blocker(name))
+			} else if terminating(pod) && o.outlasts(pod.DeletionTimestamp.Sub(now)) {
+				warnings.add(o.noteLongGrace(), name)
+			}
+		case hooks.Evict, hooks.Stop, hooks.Surge:
+			if b := charged(pod, covering); b != nil && b.allows() == 0 && v.fate == hooks.Evict {
+				result.Blockers = append(result.Blockers, b.holds(pod).blocker(name))
+			}
+			if metav1.GetControllerOfNoCopy(pod) == nil {
+				warnings.add(noteNoController, name)
+			}
+			if o.outlasts(o.graceOf(pod)) {
+				warnings.add(o.noteLongGrace(), name)
+			}
+		}
+		result.Pods = append(result.Pods, hooks.Pod{Name: name, Fate: v.fate, Detail: v.detail})
+	}
+	result.Warnings = warnings.lines()
+	if len(forbidden) > 0 {
+		result.Blockers = forbidden
+		return result, refusal(refusals)
+	}
+	return result, nil
+}
+
+func (o Options) graceOf(pod *corev1.Pod) time.Duration {
+	seconds := o.gracePeriod()
+	if seconds == nil {
+		seconds = pod.Spec.TerminationGracePeriodSeconds
+	}
+	if seconds == nil {
+		return corev1.DefaultTerminationGracePeriodSeconds * time.Second
+	}
+	// A century is as good as more, which would overflow.
+	return time.Duration(min(*seconds, 100*365*24*3600)) * time.Second
+}
+
+func (o Options) outlasts(grace time.Duration) bool { return o.Timeout > 0 && grace > o.Timeout }
+
+func (o Options) noteLongGrace() string {
+	return "grace period longer than the drain's timeout of " + phrase.Duration(o.Timeout)
+}
+
+// refusal names every cause and its remedy. The first cause gives the code.
+func refusal(pods map[reason][]string) error {
+	err := &hooks.Error{}
+	var parts []string
+	for _, r := range []struct {
+		reason       reason
+		code, format string
+	}{
+		{unmanaged, "unmanaged", "%s with no owner would be lost for good (--allow unmanaged accepts that)"},
+		{emptyDir, "emptydir", "%s would lose emptyDir data (--delete-emptydir-data accepts that)"},
+		{twoBudgets, "two-budgets", "%s under two disruption budgets can never be evicted (remove a budget or narrow its selector)"},
+	} {
+		if n := len(pods[r.reason]); n > 0 {
+			if parts = append(parts, fmt.Sprintf(r.format, phrase.Count(n, "pod"))); len(parts) == 1 {
+				err.Code = r.code
+			}
+		}
+	}
+	err.Message = strings.Join(parts, "; ")
+	return err
+}
+
+// recheck confirms from a fresh list that the node is still empty.
+func (h *hook) recheck(ctx context.Context, node string, kept state) (hooks.Result, error) {
+	pods, err := h.readPods(ctx, node)
+	if err != nil {
+		return hooks.Result{}, err
+	}
+	var budgets budgetIndex
+	if slices.ContainsFunc(pods, kept.expects) {
+		if budgets, err = h.readBudgets(ctx); err != nil {
+			return hooks.Result{}, err
+		}
+	}
+	return leftovers(pods, budgets, kept, h.opts, time.Now())
+}
+
+// expects reports whether the drain knew that this pod might come back.
+func (s state) expects(pod *corev1.Pod) bool { return slices.Contains(s.Returning, lineage(pod)) }
+
+// leftovers finds the pods that should not be on a drained node.
+func leftovers(pods []*corev1.Pod, budgets budgetIndex, kept state, o Options, now time.Time) (hooks.Result, error) {
+	var result hooks.Result
+	warnings := notes{}
+	for _, pod := range pods {
+		name, covering := nameOf(pod), budgets.covering(pod)
+		v := sortPod(pod, covering, o)
+		why := obstacle{notEvicted, "it is on the node, and has not been asked to leave"}
+		switch {
+		case v.fate == hooks.Stay || v.fate == hooks.Delete || o.abandoned(pod, now):
+			continue
+		case v.fate == hooks.Await:
+			why = awaiting(pod, now)
+		case kept.expects(pod) && len(covering) > 0:
+			why = backUnder(covering)
+		case kept.expects(pod):
+			if !slices.Contains(kept.Returned, name) {
+				warnings.add(noteReturned, name)
+			}
+			continue
+		case v.fate == hooks.Block:
+			why = v.refusals[0]
+		}
+		result.Blockers = append(result.Blockers, why.blocker(name))
+	}
+	result.Warnings = warnings.lines()
+	if n := len(result.Blockers); n > 0 {
+		return result, &hooks.Error{Code: "not-empty", Message: are(n, "pod") + " on the node after the drain"}
+	}
+	return result, nil
+}
+
+// awaiting says why a pod whose fate is Await is still there.
+func awaiting(pod *corev1.Pod, now time.Time) obstacle {
+	if terminating(pod) {
+		return lingering(pod, now)
+	}
+	return obstacle{waitFor, "matched by drain.waitFor"}
+}
+
+func backUnder(budgets []*budget) obstacle {
+	return obstacle{returning, "it came back despite the cordon, and " + budgetNames(budgets) + " covers it"}
+}

@@ -1,0 +1,110 @@
+// Package drain is the hook that empties a Kubernetes node: it sorts the pods,
+// evicts them, and waits until they and their volumes are gone. The cordon is
+// the caller's to set first.
+package drain
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/nodepower/nodepower/hooks"
+)
+
+// Options say how one node is drained.
+type Options struct {
+	// Timeout bounds PreOff. With zero, only the context does.
+	Timeout time.Duration
+	// GracePeriod replaces each pod's own. Nil sends none.
+	GracePeriod *time.Duration
+	// SkipStuckAfter gives up on a pod that is still there this long after its
+	// grace period ended. Nil never does.
+	SkipStuckAfter *time.Duration
+	// DeleteEmptyDirData and AllowUnmanaged each waive one refusal.
+	DeleteEmptyDirData, AllowUnmanaged bool
+	// Surge has a single-replica Deployment's replacement Ready elsewhere
+	// before its pod goes.
+	Surge bool
+	// Stop is for a whole cluster that goes down: pods are deleted instead of
+	// evicted, budgets do not matter, and nothing surges.
+	Stop bool
+	// Skip picks pods that stay, and WaitFor pods that are left to finish.
+	// Either may be nil.
+	Skip, WaitFor func(podLabels map[string]string) bool
+	// Leaving reports whether the same command takes a node down, so that a
+	// surge finds no room there. It may be nil.
+	Leaving func(node string) bool
+}
+
+// New returns the hook named "drain" for one host. It makes no request.
+func New(cfg *rest.Config, o Options) (hooks.Hook, error) {
+	api, err := newAPI(cfg)
+	if err != nil {
+		return nil, err
+	}
+	o.Surge = o.Surge && !o.Stop
+	return &hook{api: api, opts: o}, nil
+}
+
+type hook struct {
+	api  *api
+	opts Options
+}
+
+func (*hook) Name() string { return "drain" }
+
+func (h *hook) Run(ctx context.Context, call hooks.Call) (hooks.Result, error) {
+	if call.Host.Node == "" {
+		return hooks.Result{}, nil
+	}
+	if call.Stage == hooks.Check {
+		return h.check(ctx, call.Host.Node)
+	}
+	ledger, err := openLedger(call)
+	if err != nil {
+		return hooks.Result{}, err
+	}
+	switch call.Stage {
+	case hooks.PreOff:
+		return h.preOff(ctx, call, ledger)
+	case hooks.Recheck:
+		return h.recheck(ctx, call.Host.Node, ledger.state)
+	case hooks.Undo, hooks.PostOn:
+		return hooks.Result{}, h.api.settleAll(ctx, ledger)
+	default:
+		return hooks.Result{}, nil
+	}
+}
+
+func (h *hook) preOff(ctx context.Context, call hooks.Call, ledger *ledger) (hooks.Result, error) {
+	if err := h.api.settleAll(ctx, ledger); err != nil {
+		return hooks.Result{}, err
+	}
+	e := newEngine(h, call, ledger)
+	result, err := e.run(ctx)
+	if ctx.Err() != nil {
+		// Whether anything is undone now is the caller's decision.
+		return result, err
+	}
+	settleErr := h.api.settleAll(ctx, ledger)
+	switch {
+	case err != nil && settleErr != nil:
+		result.Warnings = append(result.Warnings, settleErr.Error())
+		return result, err
+	case err != nil:
+		return result, err
+	case settleErr != nil:
+		return result, settleErr
+	}
+	return result, ledger.change(ctx, func(s *state) { s.Returning, s.Returned = e.returning() })
+}
+
+// gracePeriod is what goes with an eviction or a delete. It rounds up, as zero
+// would kill the pod at once.
+func (o Options) gracePeriod() *int64 {
+	if o.GracePeriod == nil || *o.GracePeriod < 0 {
+		return nil
+	}
+	return new(int64((*o.GracePeriod + time.Second - 1) / time.Second))
+}

@@ -1,0 +1,254 @@
+package drain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodepower/nodepower/hooks"
+	"github.com/nodepower/nodepower/internal/phrase"
+)
+
+// reportGap keeps a burst of changes from becoming a burst of lines.
+const reportGap = 250 * time.Millisecond
+
+// engine is one run of PreOff. One goroutine owns all its fields: watches and
+// requests run beside it, and post what they learn as functions to its inbox.
+// After each batch of those it looks at every pod again.
+type engine struct {
+	*hook
+	call    hooks.Call
+	ledger  *ledger
+	planner *planner
+
+	inbox   chan func()
+	workers sync.WaitGroup
+	// failure ends the drain at once.
+	failure error
+	// alarm is the next moment at which time alone changes anything.
+	alarm time.Time
+
+	pods        view[*corev1.Pod]
+	budgets     view[*policyv1.PodDisruptionBudget]
+	node        view[*corev1.Node]
+	attachments view[*storagev1.VolumeAttachment]
+	index       budgetIndex
+	indexed     int
+
+	tracked map[types.UID]*tracked
+	// rounds gives, by lineage, the round of the next pod to arrive, and
+	// mayReturn the lineages that the cordon does not keep away.
+	rounds    map[string]int
+	mayReturn map[string]bool
+	order     order
+	sender    sender
+	claims    claims
+
+	// blockers is all that the drain waits for, as of the last look.
+	blockers   []hooks.Blocker
+	podsLeft   int
+	news       notes
+	reported   hooks.Progress
+	nextReport time.Time
+}
+
+func newEngine(h *hook, call hooks.Call, ledger *ledger) *engine {
+	return &engine{
+		hook: h, call: call, ledger: ledger, planner: newPlanner(h, call.Host.Node),
+		inbox:     make(chan func(), 256),
+		tracked:   map[types.UID]*tracked{},
+		rounds:    map[string]int{},
+		mayReturn: map[string]bool{},
+		order:     newOrder(h.opts.Timeout, time.Now()),
+		sender:    sender{gates: map[types.UID]*gate{}},
+		claims:    claims{found: map[string]volumeID{}},
+		news:      notes{},
+	}
+}
+
+var errTimeout = errors.New("the drain timed out")
+
+func (e *engine) run(parent context.Context) (hooks.Result, error) {
+	ctx, cancel := context.WithCancelCause(parent)
+	defer e.workers.Wait()
+	defer cancel(nil)
+	if e.opts.Timeout > 0 {
+		defer time.AfterFunc(e.opts.Timeout, func() { cancel(errTimeout) }).Stop()
+	}
+	e.follow(ctx)
+
+	for ctx.Err() == nil && e.failure == nil {
+		now := time.Now()
+		e.alarm = now.Add(time.Hour)
+		if e.look(ctx, now) {
+			e.tell(hooks.Progress{})
+			return hooks.Result{Warnings: e.held()}, nil
+		}
+		e.report(now)
+		e.sleep(ctx)
+	}
+
+	e.tellNews()
+	result := hooks.Result{Blockers: sortBlockers(e.blockers), Warnings: e.held()}
+	switch {
+	case parent.Err() != nil:
+		return result, context.Cause(parent)
+	case e.failure != nil:
+		return hooks.Result{}, e.failure
+	default:
+		return result, &hooks.Error{Code: "drain-timeout", Message: e.timeoutMessage()}
+	}
+}
+
+func (e *engine) follow(ctx context.Context) {
+	node := e.call.Host.Node
+	post := func(f func()) { e.post(ctx, f) }
+	byName := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", node).String()}
+	e.workers.Go(func() { e.api.podsOn(node).follow(ctx, &e.pods, post) })
+	e.workers.Go(func() { e.api.nodes(byName).follow(ctx, &e.node, post) })
+	e.workers.Go(func() { e.api.attachmentsTo(node).follow(ctx, &e.attachments, post) })
+	if e.opts.Stop {
+		e.budgets.items = map[types.UID]*policyv1.PodDisruptionBudget{}
+	} else {
+		e.workers.Go(func() { e.api.budgets().follow(ctx, &e.budgets, post) })
+	}
+}
+
+// post has the engine's goroutine run f, unless the drain is over.
+func (e *engine) post(ctx context.Context, f func()) {
+	if ctx.Err() != nil {
+		return
+	}
+	select {
+	case e.inbox <- f:
+	case <-ctx.Done():
+	}
+}
+
+// sleep waits for news or the alarm, and takes in all the news there is.
+func (e *engine) sleep(ctx context.Context) {
+	timer := time.NewTimer(time.Until(e.alarm))
+	defer timer.Stop()
+	select {
+	case f := <-e.inbox:
+		f()
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	for range len(e.inbox) {
+		(<-e.inbox)()
+	}
+}
+
+// due reports whether a moment has come, and sets the alarm for it if not.
+func (e *engine) due(now, moment time.Time) bool {
+	if !now.Before(moment) {
+		return true
+	}
+	if moment.Before(e.alarm) {
+		e.alarm = moment
+	}
+	return false
+}
+
+// look starts whatever can be started, and reports whether the drain is done.
+func (e *engine) look(ctx context.Context, now time.Time) bool {
+	for _, err := range e.outages() {
+		if fatal(err) {
+			e.failure = err
+			return false
+		}
+	}
+	if e.pods.items == nil || e.budgets.items == nil {
+		return false
+	}
+	if e.indexed != e.budgets.changes {
+		e.index, e.indexed = indexBudgets(e.budgets.items), e.budgets.changes
+	}
+	e.track(now)
+	for _, t := range e.tracked {
+		e.assess(t, now)
+	}
+	// A stale view could evict the replacement of a pod that has left.
+	if e.pods.current() {
+		e.dispatch(ctx, now)
+	}
+
+	e.blockers = e.blockers[:0]
+	busy := false
+	for _, t := range e.tracked {
+		busy = busy || t.next == clearAway || t.inFlight
+		if t.why.reason != "" {
+			e.blockers = append(e.blockers, t.why.blocker(t.name))
+		}
+	}
+	if e.podsLeft = len(e.blockers); e.podsLeft > 0 || !e.node.current() || !e.attachments.current() {
+		return false
+	}
+	e.blockers = e.attached(ctx, now)
+	return len(e.blockers) == 0 && !busy && e.pods.current()
+}
+
+// outages lists what keeps the engine from seeing the cluster.
+func (e *engine) outages() []error {
+	var errs []error
+	for _, err := range []error{e.pods.err, e.budgets.err, e.node.err, e.attachments.err, e.claims.err} {
+		if err != nil {
+			errs = append(errs, err)
+		}
+	}
+	return errs
+}
+
+// report tells where the drain stands, if that has changed.
+func (e *engine) report(now time.Time) {
+	if !e.due(now, e.nextReport) {
+		return
+	}
+	progress := hooks.Progress{PodsLeft: e.podsLeft, Waiting: waitingFor(sortBlockers(e.blockers))}
+	if errs := e.outages(); len(errs) > 0 {
+		progress.Waiting = "the API server (" + oneLine(errs[0].Error()) + ")"
+	}
+	if progress != e.reported || len(e.news) > 0 {
+		e.tell(progress)
+		e.nextReport = now.Add(reportGap)
+	}
+}
+
+func (e *engine) tell(progress hooks.Progress) {
+	e.tellNews()
+	if progress != e.reported {
+		e.reported = progress
+		e.call.Report(progress)
+	}
+}
+
+func (e *engine) tellNews() {
+	for _, line := range e.news.lines() {
+		e.call.Report(hooks.Progress{Warning: line})
+	}
+	clear(e.news)
+}
+
+func (e *engine) timeoutMessage() string {
+	what := "the API server has not confirmed that the node is empty"
+	if e.podsLeft > 0 {
+		what = are(e.podsLeft, "pod") + " left"
+	} else if len(e.blockers) > 0 {
+		what = are(len(e.blockers), "volume") + " still attached"
+	}
+	message := fmt.Sprintf("%s after %s", what, phrase.Duration(e.opts.Timeout))
+	if errs := e.outages(); len(errs) > 0 {
+		message += " (" + oneLine(errs[0].Error()) + ")"
+	}
+	return message
+}

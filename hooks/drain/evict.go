@@ -1,0 +1,213 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// maxInFlight bounds the evictions and deletes that one node has under way.
+const maxInFlight = 32
+
+// sender paces the requests that remove pods.
+type sender struct {
+	inFlight int
+	gates    map[types.UID]*gate
+	// throttled is until when the server asked to be left alone.
+	throttled time.Time
+}
+
+// attempts is the history of the requests for one pod.
+type attempts struct {
+	inFlight bool
+	// asked is set while the last request may have taken effect.
+	asked    bool
+	sent     time.Time
+	failures int
+	refusal  obstacle
+	// retry is when to try again. After a budget's refusal, any change from
+	// the budget's version will do too.
+	retry   time.Time
+	version string
+}
+
+// dispatch starts every request that order, budgets and the server allow.
+func (e *engine) dispatch(ctx context.Context, now time.Time) {
+	criticalMayGo := e.criticalMayGo(now)
+	var queue []*tracked
+	for _, t := range e.tracked {
+		switch {
+		case t.next == nothing || t.inFlight:
+		case t.next == clearAway || terminating(t.pod):
+			queue = append(queue, t)
+		case critical(t.pod) && !criticalMayGo:
+			t.why = obstacle{criticalLast, "system-critical pods go after the others"}
+		case t.surge == nil && t.sent.IsZero() && e.opts.maySurge(t.pod):
+			e.startSurge(ctx, t)
+		case t.surge == nil || t.surge.over:
+			queue = append(queue, t)
+		}
+	}
+	if e.sender.inFlight == maxInFlight || !e.due(now, e.sender.throttled) {
+		return
+	}
+	// Running pods first, as they take time to stop; then whichever has waited
+	// longest, so that each pod under an exhausted budget gets its attempt.
+	slices.SortFunc(queue, func(a, b *tracked) int {
+		return cmp.Or(cmp.Compare(a.next, b.next), a.sent.Compare(b.sent), strings.Compare(a.name, b.name))
+	})
+	for _, t := range queue {
+		if e.sender.inFlight == maxInFlight {
+			return
+		}
+		woken := t.refusal.reason == disruptionBudget && t.version != versionOf(t.budgets)
+		if !woken && !e.due(now, t.retry) {
+			continue
+		}
+		var g *gate
+		if b := charged(t.pod, t.budgets); b != nil && t.next == remove {
+			g = cmp.Or(e.sender.gates[b.UID], &gate{})
+			e.sender.gates[b.UID] = g
+			if !g.admit(b, now) {
+				e.due(now, g.probe)
+				continue
+			}
+		}
+		e.send(ctx, t, g, now)
+	}
+}
+
+func versionOf(budgets []*budget) string {
+	if len(budgets) == 0 {
+		return ""
+	}
+	return budgets[0].ResourceVersion
+}
+
+func (e *engine) send(ctx context.Context, t *tracked, g *gate, now time.Time) {
+	pod, step := t.pod, t.next
+	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}}
+	if step == remove {
+		options.GracePeriodSeconds = e.opts.gracePeriod()
+	}
+	do := e.api.evict
+	if step == clearAway || e.opts.Stop {
+		do = e.api.delete
+	}
+	t.inFlight, t.asked, t.sent, t.version = true, true, now, versionOf(t.budgets)
+	e.sender.inFlight++
+	e.workers.Go(func() {
+		a := do(ctx, pod, options)
+		e.post(ctx, func() {
+			t.inFlight = false
+			e.sender.inFlight--
+			if g != nil {
+				g.finish(a.accepted || a.why.reason == disruptionBudget)
+			}
+			e.take(t, step, a, time.Now())
+		})
+	})
+}
+
+// take acts on the answer to one request.
+func (e *engine) take(t *tracked, step step, a answer, now time.Time) {
+	t.refusal = a.why
+	switch {
+	case a.failure != nil:
+		e.failure = a.failure
+	case a.accepted && step == remove:
+		e.markEvicted(t)
+	case step == clearAway && (a.accepted || a.why.reason == ""):
+		t.cleared = true
+	case a.throttle > 0:
+		t.asked = false
+		e.sender.throttled = now.Add(a.throttle)
+	default:
+		t.failures++
+		t.asked = a.why.reason == apiError
+		t.retry = now.Add(a.pause(t.failures))
+		if step == clearAway && t.failures >= tries {
+			t.cleared = true
+			e.warn(t, "finished, but could not be deleted")
+		}
+	}
+}
+
+// answer is what came of an eviction or a delete. With nothing set, the pod
+// has gone or changed, which the watch will show.
+type answer struct {
+	accepted bool
+	why      obstacle
+	// throttle is how long the server wants no requests.
+	throttle time.Duration
+	// failure ends the drain.
+	failure error
+}
+
+// interpret reads an answer from its code and causes.
+func interpret(err error) answer {
+	if err == nil {
+		return answer{accepted: true}
+	}
+	if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
+		return answer{why: obstacle{disruptionBudget, oneLine(cause.Message)}}
+	}
+	text, code := oneLine(err.Error()), statusCode(err)
+	seconds, _ := apierrors.SuggestsClientDelay(err)
+	switch {
+	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		return answer{why: obstacle{namespaceGoing, "the namespace controller will delete the pod"}}
+	case code == http.StatusNotFound || code == http.StatusConflict:
+		return answer{}
+	case code == http.StatusTooManyRequests && seconds > 0:
+		return answer{why: obstacle{apiError, text}, throttle: time.Duration(seconds) * time.Second}
+	case code == 0 || code == http.StatusUnauthorized || code >= http.StatusInternalServerError:
+		return answer{why: obstacle{apiError, text}}
+	default:
+		return answer{why: obstacle{evictionRefused, text}}
+	}
+}
+
+// pause is the time until the next try, after so many failures.
+func (a answer) pause(failures int) time.Duration {
+	switch a.why.reason {
+	case disruptionBudget, namespaceGoing:
+		return slowPause
+	case apiError:
+		return backoff(failures, slowPause)
+	default:
+		return max(time.Second, backoff(failures, slowPause))
+	}
+}
+
+// evict and delete each make exactly one request. Left to itself, client-go
+// would sleep out a stale budget's Retry-After ten times inside the call.
+func (a *api) evict(ctx context.Context, pod *corev1.Pod, options *metav1.DeleteOptions) answer {
+	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options}
+	err := a.PolicyV1().RESTClient().Post().AbsPath("/api/v1").Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
+		SubResource("eviction").Body(eviction).MaxRetries(0).Timeout(requestTimeout).Do(ctx).Error()
+	return a.answer(ctx, err, access{Verb: "create", Resource: "pods", Subresource: "eviction", Namespace: pod.Namespace, Name: pod.Name})
+}
+
+func (a *api) delete(ctx context.Context, pod *corev1.Pod, options *metav1.DeleteOptions) answer {
+	err := a.CoreV1().RESTClient().Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
+		Body(options).MaxRetries(0).Timeout(requestTimeout).Do(ctx).Error()
+	return a.answer(ctx, err, access{Verb: "delete", Resource: "pods", Namespace: pod.Namespace, Name: pod.Name})
+}
+
+func (a *api) answer(ctx context.Context, err error, need access) answer {
+	answer := interpret(err)
+	if answer.why.reason == evictionRefused {
+		answer.failure = a.lacks(ctx, err, need)
+	}
+	return answer
+}

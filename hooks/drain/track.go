@@ -1,0 +1,230 @@
+package drain
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodepower/nodepower/hooks"
+)
+
+// step is what the drain has yet to do to a pod.
+type step int
+
+const (
+	nothing step = iota
+	// remove evicts a pod, or deletes it when the whole cluster stops.
+	remove
+	// clearAway deletes a finished pod.
+	clearAway
+)
+
+// tracked is a pod on the node, and what the drain has done about it.
+type tracked struct {
+	pod  *corev1.Pod
+	name string
+	// late pods came after the first list. round counts the evictions that led
+	// to this pod.
+	late  bool
+	round int
+
+	// These are worked out afresh at each look. A pod with no reason in why
+	// does not hold the drain up.
+	budgets []*budget
+	next    step
+	why     obstacle
+	stays   bool
+
+	attempts
+	// evicted pods are on their way out at our request, and are not sorted
+	// again. cleared is the same for a finished pod.
+	evicted, cleared bool
+	returned         bool
+	surge            *surgeRun
+	// told is the last warning about this pod.
+	told string
+}
+
+// track brings the tracked pods in line with the view. Departures come first,
+// so that a replacement in the same batch is known as one.
+func (e *engine) track(now time.Time) {
+	for uid, t := range e.tracked {
+		pod, present := e.pods.items[uid]
+		if present {
+			t.pod = pod
+		}
+		if present && !terminating(pod) {
+			continue
+		}
+		// The answer to an eviction may be late, or lost.
+		if t.asked && t.next == remove {
+			e.markEvicted(t)
+		}
+		if t.surge != nil {
+			t.surge.podLeft()
+		}
+		if !present {
+			delete(e.tracked, uid)
+			if t.why.reason != "" {
+				e.order.moved = now
+			}
+		}
+	}
+	for uid, pod := range e.pods.items {
+		if e.tracked[uid] == nil {
+			e.tracked[uid] = &tracked{pod: pod, name: nameOf(pod), late: e.order.begun, round: e.rounds[lineage(pod)]}
+		}
+	}
+	e.order.begun = true
+}
+
+func (e *engine) markEvicted(t *tracked) {
+	t.evicted = true
+	key := lineage(t.pod)
+	e.rounds[key] = max(e.rounds[key], t.round+1)
+	if cameBack(t.pod, t.round+1) {
+		e.mayReturn[key] = true
+	}
+}
+
+// assess works out what is to be done about a pod, and why it is still there.
+func (e *engine) assess(t *tracked, now time.Time) {
+	pod := t.pod
+	t.budgets = e.index.covering(pod)
+	t.next, t.why, t.stays = nothing, obstacle{}, false
+	v := verdict{fate: hooks.Await}
+	if !t.evicted {
+		v = sortPod(pod, t.budgets, e.opts)
+	}
+
+	switch {
+	case v.fate == hooks.Stay:
+		t.stays = true
+	case v.fate == hooks.Delete:
+		if !t.cleared && !released(pod) {
+			t.next = clearAway
+		}
+	case terminating(pod):
+		e.assessTerminating(t, now)
+	case t.evicted:
+		t.why = obstacle{stopping, "asked to leave"}
+	case v.fate == hooks.Await:
+		t.why = awaiting(pod, now)
+	case cameBack(pod, t.round) && len(t.budgets) > 0:
+		t.why = backUnder(t.budgets)
+	case cameBack(pod, t.round):
+		t.stays, t.returned = true, true
+		e.warn(t, noteReturned)
+	case v.fate == hooks.Block:
+		t.why = v.refusals[0]
+	default:
+		t.next, t.why = remove, t.holdup()
+		if t.late && metav1.GetControllerOfNoCopy(pod) == nil {
+			e.warn(t, noteNoController)
+		}
+	}
+}
+
+func (e *engine) assessTerminating(t *tracked, now time.Time) {
+	why := lingering(t.pod, now)
+	e.due(now, graceEnd(t.pod))
+	if after := e.opts.SkipStuckAfter; after != nil && e.due(now, graceEnd(t.pod).Add(*after)) {
+		t.stays = true
+		e.warn(t, "going on without what is stuck ("+why.detail+")")
+		return
+	}
+	t.why = why
+	// After a surge it is the ReplicaSet that removes the pod, with the pod's
+	// own grace period. An eviction on top applies the user's.
+	if t.surge != nil && !t.evicted && e.opts.gracePeriod() != nil {
+		t.next = remove
+	}
+}
+
+// holdup says why a pod that is to be removed has not been yet.
+func (t *tracked) holdup() obstacle {
+	b := charged(t.pod, t.budgets)
+	switch {
+	case t.surge != nil && !t.surge.over:
+		return t.surge.why
+	case t.refusal.reason != "" && t.refusal.reason != disruptionBudget:
+		return t.refusal
+	case b != nil && b.allows() == 0:
+		return b.holds(t.pod)
+	case t.refusal.reason != "":
+		return t.refusal
+	default:
+		return obstacle{notEvicted, "its turn had not come, or its request had no answer yet"}
+	}
+}
+
+func (e *engine) warn(t *tracked, what string) {
+	if t.told != what {
+		t.told = what
+		e.news.add(what, t.name)
+	}
+}
+
+// held warns of the finished pods that finalizers keep.
+func (e *engine) held() []string {
+	warnings := notes{}
+	for _, t := range e.tracked {
+		// The Job controller lifts its own as soon as it has counted the pod.
+		finalizers := slices.DeleteFunc(slices.Clone(t.pod.Finalizers), func(f string) bool { return f == batchv1.JobTrackingFinalizer })
+		if finished(t.pod) && !t.evicted && !t.stays && len(finalizers) > 0 {
+			warnings.add("finished, but kept by the finalizer "+strings.Join(finalizers, ", "), t.name)
+		}
+	}
+	return warnings.lines()
+}
+
+// returning lists the lineages that may come back, and the pods that have.
+func (e *engine) returning() (lineages, pods []string) {
+	for _, t := range e.tracked {
+		if t.returned {
+			e.mayReturn[lineage(t.pod)] = true
+			pods = append(pods, t.name)
+		}
+	}
+	slices.Sort(pods)
+	return slices.Sorted(maps.Keys(e.mayReturn)), pods
+}
+
+// order keeps system-critical pods until the ordinary ones have gone, so that
+// storage and network outlive their clients.
+type order struct {
+	begun bool
+	// moved is when a pod last left. Pods that cannot leave hold the order for
+	// no longer than patience after that: they may be waiting for a critical
+	// pod to move.
+	moved    time.Time
+	patience time.Duration
+}
+
+func newOrder(timeout time.Duration, now time.Time) order {
+	o := order{moved: now, patience: time.Minute}
+	if timeout > 0 {
+		o.patience = min(o.patience, timeout/4)
+	}
+	return o
+}
+
+// criticalMayGo reports whether it is the critical pods' turn.
+func (e *engine) criticalMayGo(now time.Time) bool {
+	stalled := false
+	for _, t := range e.tracked {
+		switch r := t.why.reason; {
+		case r == "" || critical(t.pod):
+		case r == stopping || r == notEvicted || r == waitFor:
+			return false
+		default:
+			stalled = true
+		}
+	}
+	return !stalled || e.due(now, e.order.moved.Add(e.order.patience))
+}
