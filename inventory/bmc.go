@@ -77,6 +77,9 @@ func (l *loader) overrideTrust(b *BMC, keys fields) {
 	if insecure && verifies {
 		l.errorf(keys.get("insecure").line, "insecure turns off the check that caFile or fingerprint asks for; keep one of them")
 	}
+	if caFile.given() && fingerprint.given() {
+		l.errorf(caFile.line, "caFile has no effect beside fingerprint, which trusts one certificate alone; keep one of them")
+	}
 	if said || verifies {
 		b.Insecure = insecure
 	}

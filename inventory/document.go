@@ -6,7 +6,6 @@ import (
 	"io"
 	"regexp"
 	"sort"
-	"strings"
 	"unicode/utf8"
 
 	"gopkg.in/yaml.v3"
@@ -15,7 +14,7 @@ import (
 // document returns the top of the file's only YAML document, or nil if there is
 // no such thing within the limits.
 func (l *loader) document(text []byte) *yaml.Node {
-	if !l.worthParsing(text) {
+	if !l.worthParsing(text) || !l.plainText(text) {
 		return nil
 	}
 	reader := bytes.NewReader(text)
@@ -35,6 +34,23 @@ func (l *loader) document(text []byte) *yaml.Node {
 		return nil
 	}
 	return root
+}
+
+// plainText reports the first line with a fault that an editor does not show.
+func (l *loader) plainText(text []byte) bool {
+	number := 0
+	for line := range bytes.Lines(text) {
+		number++
+		switch {
+		case bytes.IndexByte(line, 0) >= 0 || !utf8.Valid(line):
+			l.errorf(number, "this line is not UTF-8; save the file as UTF-8")
+			return false
+		case bytes.HasPrefix(bytes.TrimLeft(line, " -"), []byte("\u00a0")):
+			l.errorf(number, "this line is indented with no-break spaces, as text copied from a page can be; use plain spaces")
+			return false
+		}
+	}
+	return true
 }
 
 // parseYAML returns the first two documents that are not empty.
@@ -69,12 +85,8 @@ func (l *loader) syntaxError(read, text []byte, err error) {
 	line := lines[index]
 	said := parserNoise.ReplaceAllString(err.Error(), "")
 	switch {
-	case bytes.IndexByte(line, 0) >= 0 || !utf8.Valid(line):
-		l.errorf(index+1, "this line is not UTF-8; save the file as UTF-8")
 	case tabIndents.Match(line):
 		l.errorf(index+1, "this line is indented with a tab, which YAML forbids; use spaces")
-	case strings.HasPrefix(strings.TrimLeft(string(line), " -"), "\u00a0"):
-		l.errorf(index+1, "this line is indented with no-break spaces, as text copied from a page can be; use plain spaces")
 	case bytes.Count(line, []byte("["))+bytes.Count(line, []byte("{")) > maxDepth:
 		l.errorf(index+1, "not valid YAML: %s; values may be nested %d deep, which is the limit", said, maxDepth)
 	case unquoted.Match(line):
@@ -90,10 +102,13 @@ func (l *loader) syntaxError(read, text []byte, err error) {
 func faultyLine(lines [][]byte, err error) int {
 	// The parser reads only a little ahead. That bounds the search in a long
 	// file, where each try is slow.
-	const searched, readAhead = 20_000, 64
+	const longFile, readAhead = 20_000, 2048
 	first := 0
-	if len(lines) > searched {
-		first = len(lines) - readAhead
+	if len(lines) > longFile {
+		first = len(lines) - 1
+		for behind := 0; behind < readAhead; behind += len(lines[first]) {
+			first--
+		}
 	}
 	return first + sort.Search(len(lines)-1-first, func(i int) bool {
 		_, got := parseYAML(bytes.NewReader(bytes.Join(lines[:first+i+1], nil)))

@@ -17,12 +17,12 @@ import (
 
 const (
 	hostNameRule  = "starts with a letter or digit, has only those and . _ -, and is at most 200 long"
-	entryNameRule = "starts with a letter or digit, and has only those and . _ - : @ /"
+	entryNameRule = "starts with a letter or digit, and has only those and . _ - @ /"
 )
 
 var (
 	hostName    = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
-	entryName   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:@/-]*$`)
+	entryName   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@/-]*$`)
 	placeholder = regexp.MustCompile(`\{+ *[A-Za-z_.]+ *\}+`)
 )
 
