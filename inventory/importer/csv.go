@@ -1,0 +1,185 @@
+package importer
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+)
+
+const (
+	// The header is looked for in so many lines, and may be so long.
+	headerLines = 100
+	headerBytes = 16 << 10
+)
+
+// row is a record with its cells trimmed, or the reason why it cannot be read.
+type row struct {
+	line    int
+	cells   []string
+	problem error
+}
+
+func readCSV(text []byte, s *site) error {
+	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	head, separator, offset, err := findHeader(text)
+	if err != nil {
+		return err
+	}
+	rows, err := readRows(newReader(text[offset:], separator), lineAt(text, offset)-1)
+	if err != nil {
+		return err
+	}
+	rows = slices.DeleteFunc(rows, func(r row) bool { return slices.Equal(r.cells, head.cells) })
+	aligned := head.alignment(rows)
+	for _, r := range rows {
+		// A row whose cells cannot be trusted is known by its line alone.
+		switch {
+		case r.problem != nil:
+			s.add(&host{line: r.line}, r.problem)
+		case strings.HasPrefix(r.cells[0], "#") && head.heading(0).field != fieldPassword:
+			s.add(&host{line: r.line}, errors.New("it starts with #, as a comment does"))
+		case !aligned(r):
+			s.add(&host{line: r.line}, fmt.Errorf("it has %d cells under a header of %d; give every column a cell, and put a value that holds %q in quotes", len(r.cells), len(head.cells), separator))
+		default:
+			s.add(head.host(r))
+		}
+	}
+	s.notes = append(s.notes, head.notes()...)
+	return nil
+}
+
+func newReader(text []byte, separator rune) *csv.Reader {
+	reader := csv.NewReader(bytes.NewReader(text))
+	reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = separator, -1, separator != '\t'
+	return reader
+}
+
+func trim(cells []string) []string {
+	for i := range cells {
+		cells[i] = strings.TrimSpace(cells[i])
+	}
+	return cells
+}
+
+// findHeader takes the first line that is a header with one of the separators.
+func findHeader(text []byte) (head *header, separator rune, offset int, err error) {
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; number > headerLines {
+			break
+		}
+		for _, separator := range ",;\t|" {
+			cells, err := newReader(text[offset:min(len(text), offset+headerBytes)], separator).Read()
+			if err != nil || line[0] == '\n' {
+				continue
+			}
+			if head := parseHeader(trim(cells)); head != nil && head.ambiguous != nil {
+				return nil, 0, 0, fmt.Errorf("line %d: %w", number, head.ambiguous)
+			} else if head != nil {
+				return head, separator, offset, nil
+			}
+		}
+		offset += len(line)
+	}
+	return nil, 0, 0, fmt.Errorf(`no header is in the first %d lines; add one that has at least the columns "name" and "bmc", as in: name,bmc,username,password`, headerLines)
+}
+
+// readRows leaves out empty rows. above is the number of lines before the reader's first.
+func readRows(reader *csv.Reader, above int) (rows []row, err error) {
+	for len(rows) <= maxHosts+1 {
+		cells, err := reader.Read()
+		bad, isBad := errors.AsType[*csv.ParseError](err)
+		switch {
+		case errors.Is(err, io.EOF):
+			return rows, nil
+		case isBad && bad.StartLine != bad.Line:
+			return nil, fmt.Errorf(`line %d: a quote is not closed, so the rows below cannot be told apart; write a quote in a value as "a""b"`, above+bad.StartLine)
+		case isBad:
+			rows = append(rows, row{line: above + bad.Line, problem: errors.New(`it has a stray quote; write a quote in a value as "a""b"`)})
+		case err != nil:
+			return nil, err
+		case !blank(trim(cells)):
+			line, _ := reader.FieldPos(0)
+			rows = append(rows, row{line: above + line, cells: cells})
+		}
+	}
+	return rows, nil
+}
+
+func blank(cells []string) bool {
+	return !slices.ContainsFunc(cells, func(cell string) bool { return cell != "" })
+}
+
+// alignment returns a test of whether a row's cells are under their headings.
+// Empty cells at a row's end may come and go, but a cell too many or too few
+// before it could move a password into a column that is printed.
+func (h *header) alignment(rows []row) func(row) bool {
+	widths, commonest := map[int]int{}, len(h.cells)
+	for _, r := range rows {
+		widths[len(r.cells)]++
+	}
+	for _, width := range slices.Sorted(maps.Keys(widths)) {
+		if width > 1 && widths[width] > widths[commonest] {
+			commonest = width
+		}
+	}
+	password, hasPassword := h.fields[fieldPassword]
+	regular := func(r row) bool {
+		return len(r.cells) == len(h.cells) || len(r.cells) == commonest && commonest > password
+	}
+	beforePassword := map[string]bool{}
+	for _, r := range rows {
+		if password > 0 && regular(r) {
+			beforePassword[r.cells[password-1]] = true
+		}
+	}
+	return func(r row) bool {
+		switch {
+		case len(r.cells) > len(h.cells):
+			return blank(r.cells[len(h.cells):]) && (!hasPassword || regular(r) || password == len(h.cells)-1)
+		case password == 0 || regular(r):
+			return true
+		}
+		// Had a cell gone missing, the password would be one column early.
+		return len(r.cells) >= password && beforePassword[r.cells[password-1]]
+	}
+}
+
+func (h *header) host(r row) (*host, error) {
+	cells := append(r.cells, make([]string, max(0, len(h.cells)-len(r.cells)))...)
+	values := map[field]string{}
+	for f, column := range h.fields {
+		values[f] = cells[column]
+	}
+	found := &host{line: r.line, name: values[fieldName], node: values[fieldNode], login: login{password: values[fieldPassword]}}
+	if role := values[fieldRole]; role != "" {
+		found.label(roleLabel, role)
+	}
+	for column, cell := range cells {
+		if key := h.labels[column]; key != "" && cell != "" {
+			found.label(key, cell)
+		}
+	}
+	for _, pair := range words(values[fieldLabels]) {
+		key, value, _ := strings.Cut(pair, "=")
+		found.label(key, value)
+	}
+	found.groups(words(values[fieldGroups]))
+
+	switch cluster := values[fieldCluster]; {
+	case strings.EqualFold(cluster, "none"):
+		found.noCluster = true
+	case cluster != "":
+		found.label("cluster", cluster)
+		found.note("The cluster became a label; for more than one cluster, add clusters, and give each host its own")
+	}
+	if found.node == "" && !found.noCluster {
+		found.note(ownNodeNote)
+	}
+	return found, found.setBMC(values, h.heading(h.fields[fieldAddress]).scheme)
+}

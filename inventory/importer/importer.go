@@ -1,0 +1,123 @@
+// Package importer makes an inventory out of the lists of machines that a site
+// already has. No password in the input reaches a Result or an error.
+package importer
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/nodepower/nodepower/internal/hostrange"
+	"github.com/nodepower/nodepower/internal/suggest"
+)
+
+// The limits are those of an inventory, and hold for the input and the output.
+const (
+	maxSize = 64 << 20
+	// maxItems bounds lines and commas, and so the parsers' memory.
+	maxItems = 4_000_000
+	maxHosts = hostrange.Max
+)
+
+// Result is an imported inventory. Each skip and note is one printable line.
+type Result struct {
+	// YAML is an inventory that loads, with at least one host.
+	YAML []byte
+	// Skipped has the line and the reason for each host that was left out.
+	Skipped []string
+	// Notes say what was assumed, and what is left to do.
+	Notes []string
+}
+
+var formats = []struct {
+	name string
+	read func(text []byte, into *site) error
+}{
+	{"metal3", readMetal3},
+	{"install-config", readInstallConfig},
+	{"csv", readCSV},
+	{"ansible", readAnsible},
+}
+
+// Formats lists the formats that Import takes.
+func Formats() []string {
+	var names []string
+	for _, f := range formats {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+// Import converts at most 64 MiB of input. A bad or repeated host is skipped;
+// it is an error if none is left.
+func Import(format string, r io.Reader) (Result, error) {
+	for _, f := range formats {
+		if f.name != format {
+			continue
+		}
+		text, err := readText(r)
+		if err != nil {
+			return Result{}, err
+		}
+		s := newSite()
+		if err := f.read(text, s); err != nil {
+			return Result{}, err
+		}
+		return s.result(format)
+	}
+	return Result{}, fmt.Errorf("unknown format %.40q, which is not one of %s%s", format, strings.Join(Formats(), ", "), suggest.Hint(format, Formats()))
+}
+
+func readText(r io.Reader) ([]byte, error) {
+	raw, err := io.ReadAll(io.LimitReader(r, maxSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if err := checkSize("the input", raw); err != nil {
+		return nil, err
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	switch {
+	case err != nil || bytes.IndexByte(text, 0) >= 0:
+		return nil, errors.New("the input is not text in UTF-8, or in UTF-16 with a byte order mark; save a spreadsheet as CSV UTF-8")
+	case len(bytes.TrimSpace(text)) == 0:
+		return nil, errors.New("the input is empty")
+	}
+	return text, nil
+}
+
+func checkSize(what string, text []byte) error {
+	if len(text) > maxSize {
+		return fmt.Errorf("%s is larger than %d MiB, which is the limit; import it in parts", what, maxSize>>20)
+	}
+	if bytes.Count(text, []byte("\n"))+bytes.Count(text, []byte(",")) > maxItems {
+		return fmt.Errorf("%s has more than %d lines and commas, which is the limit; import it in parts", what, maxItems)
+	}
+	return nil
+}
+
+func (s *site) result(format string) (Result, error) {
+	const shown = 10
+	switch {
+	case s.full():
+		return Result{}, fmt.Errorf("the input has more than %d hosts, which is the limit; import it in parts", maxHosts)
+	case len(s.hosts) == 0 && len(s.skipped) == 0:
+		return Result{}, errors.New("the input lists no hosts")
+	case len(s.hosts) == 0 && len(s.skipped) > shown:
+		s.skipped = append(s.skipped[:shown], fmt.Sprintf("and %d more", len(s.skipped)-shown))
+		fallthrough
+	case len(s.hosts) == 0:
+		return Result{}, fmt.Errorf("no host could be imported:\n  %s", strings.Join(s.skipped, "\n  "))
+	}
+	logins := nameLogins(s.hosts)
+	text := render(format, s.hosts, logins)
+	if err := checkSize("the inventory", text); err != nil {
+		return Result{}, err
+	}
+	return Result{YAML: text, Skipped: s.skipped, Notes: append(logins.notes(), s.allNotes()...)}, nil
+}
