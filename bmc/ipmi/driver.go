@@ -29,7 +29,6 @@ var privileges = map[string]types.PrivilegeLevel{
 	"USER":          types.PrivilegeLevelUser,
 	"OPERATOR":      types.PrivilegeLevelOperator,
 	"ADMINISTRATOR": types.PrivilegeLevelAdministrator,
-	"OEM":           types.PrivilegeLevelOEM,
 }
 
 // account is all that two clients must have in common to share a session.

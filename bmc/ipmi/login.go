@@ -136,7 +136,7 @@ func (s *session) prove(ctx context.Context, c caller, hello *rmcpplus.RAKPMessa
 	password := crypto.PadPassword20([]byte(s.account.password))
 	ours, theirs := hello.RemoteConsoleRandomNumber[:], challenge.ManagedSystemRandomNumber[:]
 	sik, k1, k2, _ := crypto.DeriveSessionKeys(auth, ours, theirs, hello.Role(), s.account.username, password)
-	s.keys = keys{integrity: integrity, crypt: crypt, k1: k1, k2: k2, password: password}
+	s.keys = keys{integrity: integrity, crypt: crypt, k1: k1, k2: k2}
 
 	s.tag++
 	proof := rmcpplus.RAKPMessage3{MessageTag: s.tag, ManagedSystemSessionID: s.bmcID}

@@ -96,11 +96,10 @@ func decodeFrame(packet []byte) (frame, error) {
 	if packet[rmcpSize] != formatRMCPPlus {
 		return frame{}, errStray
 	}
-	// go-ipmi's parser adds the length in 16 bits, which a large one overflows.
-	if int(binary.LittleEndian.Uint16(packet[headerSize-2:])) > len(packet)-headerSize {
+	id, _, kind, flags, payload, ok := protocol.ParseRMCPPlusHeader(packet)
+	if !ok {
 		return frame{}, errDamaged
 	}
-	id, _, kind, flags, payload, _ := protocol.ParseRMCPPlusHeader(packet)
 	return frame{kind: types.PayloadType(kind), flags: flags & (flagEncrypted | flagSigned), session: id, payload: payload}, nil
 }
 
@@ -137,7 +136,6 @@ type keys struct {
 	integrity types.IntegrityAlg
 	crypt     types.CryptAlg
 	k1, k2    []byte
-	password  []byte // padded; MD5-128 signs with it in place of k1
 }
 
 func (k keys) flags() (flags uint8) {
@@ -151,7 +149,7 @@ func (k keys) flags() (flags uint8) {
 }
 
 func (k keys) sign(packet []byte) []byte {
-	code, _ := crypto.SessionIntegrityAuthCode(k.integrity, packet[rmcpSize:], k.k1, string(k.password))
+	code, _ := crypto.SessionIntegrityAuthCode(k.integrity, packet[rmcpSize:], k.k1, "")
 	return code
 }
 

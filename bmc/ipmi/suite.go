@@ -13,8 +13,8 @@ import (
 
 const anySuite = types.CipherSuiteIDReserved
 
-// knownSuites are the standard's cipher suites, less those with RC4.
-var knownSuites = []int{0, 1, 2, 3, 6, 7, 8, 11, 12, 15, 16, 17}
+// knownSuites are the standard's cipher suites, less those with MD5 or RC4.
+var knownSuites = []int{0, 1, 2, 3, 15, 16, 17}
 
 func suitesToTry(asked types.CipherSuiteID) []types.CipherSuiteID {
 	if asked != anySuite {

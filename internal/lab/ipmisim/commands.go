@@ -3,6 +3,7 @@ package ipmisim
 import (
 	"slices"
 
+	"github.com/bougou/go-ipmi/pkg/protocol"
 	"github.com/bougou/go-ipmi/pkg/types"
 	"github.com/google/uuid"
 
@@ -42,12 +43,19 @@ func (s *Server) execute(id uint32, command types.CommandKey, data []byte) []byt
 	case types.CommandGetDeviceID.Key():
 		// Firmware 1.05 for IPMI 2.0, from the enterprise number 32473 that is
 		// set aside for examples.
-		return []byte{done, 0x20, 1, 1, 0x05, 0x02, 0x80, 0xd9, 0x7e, 0, 1, 0}
+		return []byte{done, 0x20, 1, 1, 0x05, 0x02, 0x88, 0xd9, 0x7e, 0, 1, 0}
 	case types.CommandGetSystemGUID.Key():
 		if s.has(NoGUID) {
 			return []byte{unknownCommand}
 		}
 		return append([]byte{done}, s.guid()...)
+	case types.CommandGetFRUInventoryAreaInfo.Key():
+		return []byte{done, byte(len(fru())), 0, 0}
+	case types.CommandReadFRUData.Key():
+		if len(data) != 4 || data[2] != 0 || int(data[1])+int(data[3]) > len(fru()) {
+			return []byte{invalidData}
+		}
+		return append([]byte{done, data[3]}, fru()[data[1]:][:data[3]]...)
 	case types.CommandGetChassisStatus.Key():
 		if s.machine.Power() == bmc.Off {
 			return []byte{done, 0, 0, 0}
@@ -98,4 +106,13 @@ func (s *Server) guid() []byte {
 	slices.Reverse(id[4:6])
 	slices.Reverse(id[6:8])
 	return id[:]
+}
+
+// fru returns an inventory that names the product. Each field starts with 0xc0
+// plus its length, and 0xc1 ends them.
+func fru() []byte {
+	header := []byte{1, 0, 0, 0, 1, 0, 0}
+	product := make([]byte, 47)
+	copy(product, "\x01\x06\x00\xcdnodepower lab\xd1Simulated machine\xc0\xc0\xc0\xc0\xc0\xc1")
+	return slices.Concat(header, []byte{protocol.Checksum(header)}, product, []byte{protocol.Checksum(product)})
 }

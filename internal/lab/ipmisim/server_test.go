@@ -35,6 +35,7 @@ func TestAgainstIpmitool(t *testing.T) {
 				{"right", "power status", "is on"},
 				{"right", "mc guid smbios", id},
 				{"right", "mc info", "1.05"},
+				{"right", "fru print 0", "Simulated machine"},
 				{"right", "power soft", "Soft"},
 				{"right", "power status", "is off"},
 				{"right", "power on", "Up/On"},
