@@ -74,7 +74,7 @@ func (c *client) Close() error {
 	if !c.driver.leave(c.session) {
 		return nil
 	}
-	return c.end()
+	return plain(c.end())
 }
 
 // outcome blames the caller's context if that has ended, but never hides that
@@ -83,5 +83,5 @@ func outcome(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() != nil && !errors.Is(err, bmc.Unconfirmed) {
 		return ctx.Err()
 	}
-	return err
+	return plain(err)
 }

@@ -2,6 +2,7 @@ package redfish
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -25,6 +26,23 @@ func fail(kind bmc.Kind, format string, args ...any) error {
 	return &bmc.Error{Kind: kind, Message: fmt.Sprintf(format, args...)}
 }
 
+// passing marks a failure after which a reading is worth repeating.
+type passing struct {
+	error
+	wait time.Duration
+}
+
+func (p passing) Unwrap() error { return p.error }
+
+// plain takes that mark off, for callers outside the package.
+func plain(err error) error {
+	var typed *bmc.Error
+	if errors.As(err, &typed) {
+		return typed
+	}
+	return err
+}
+
 func (c caller) timedOut() error {
 	return fail(bmc.Unreachable, "%s did not answer within %v; check bmc.address and the network, or raise --bmc-timeout", c.endpoint, c.timeout)
 }
@@ -39,9 +57,9 @@ func (c caller) statusError(r reply) error {
 	what := fmt.Sprintf("%s answered %s %s with %s", c.endpoint, r.method, c.clean(r.path), c.summary(r))
 	switch wait := retryAfter(r.header, time.Now()); {
 	case busy(r) && wait > 0:
-		return fail(bmc.Busy, "%s; it is busy, so try again in %v", what, wait.Round(time.Second))
+		return passing{fail(bmc.Busy, "%s; it is busy, so try again in %v", what, wait.Round(time.Second)), wait}
 	case busy(r), r.status == http.StatusConflict:
-		return fail(bmc.Busy, "%s; it is busy, so try again later", what)
+		return passing{error: fail(bmc.Busy, "%s; it is busy, so try again later", what)}
 	case r.status == http.StatusForbidden:
 		return fail(bmc.NotPermitted, "%s; give the account a role that may control power, and see that the BMC's licence covers Redfish", what)
 	case r.status == http.StatusUnauthorized:

@@ -28,16 +28,26 @@ func (c caller) get(ctx context.Context, path string) (reply, error) {
 	}
 }
 
-// getPatiently is get, repeated after a busy answer or a dropped connection for
-// as long as ctx allows.
-func (c caller) getPatiently(ctx context.Context, path string) (reply, error) {
+// patiently repeats a step after a busy answer or a dropped connection, for as
+// long as ctx allows.
+func (c caller) patiently(ctx context.Context, step func() error) error {
 	for try := 1; ; try++ {
-		r, err := c.get(ctx, path)
-		passing := busy(r) || errors.Is(err, bmc.Busy) || r.sent && errors.Is(err, bmc.Unreachable)
-		if !passing || try == readTries || !sleep(ctx, max(retryAfter(r.header, time.Now()), c.pace.pause<<(try-1))) {
-			return r, err
+		err := step()
+		var p passing
+		if !errors.As(err, &p) || try == readTries || !sleep(ctx, max(p.wait, c.pace.pause<<(try-1))) {
+			return err
 		}
 	}
+}
+
+func (c caller) getPatiently(ctx context.Context, path string) (r reply, err error) {
+	err = c.patiently(ctx, func() error {
+		if r, err = c.get(ctx, path); err == nil && busy(r) {
+			return c.statusError(r)
+		}
+		return err
+	})
+	return r, err
 }
 
 // read returns the document at a path.

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -212,10 +213,11 @@ func (c caller) openSession(ctx context.Context) (credential, error) {
 }
 
 // sessionPath drops the host from a session's URL: behind a forwarded port, a
-// BMC names itself by an address that is not ours to dial.
+// BMC names itself by an address that is not ours to dial. It is empty for
+// what does not look like a session, as the path will be deleted.
 func sessionPath(location string) string {
 	u, err := url.ParseRequestURI(location)
-	if err != nil || u.Opaque != "" || len(u.Path) <= len("/") {
+	if err != nil || u.Opaque != "" || !strings.Contains(strings.ToLower(u.Path), "session") {
 		return ""
 	}
 	return u.RequestURI()

@@ -110,8 +110,12 @@ func (c *client) discover(ctx context.Context) (system, error) {
 		unreadErr  error
 	)
 	for _, path := range members {
-		r, err := c.get(ctx, path)
-		if err != nil {
+		// A 503 is not waited out: a GPU board gives it for as long as its host is off.
+		var r reply
+		if err := c.patiently(ctx, func() (err error) {
+			r, err = c.get(ctx, path)
+			return err
+		}); err != nil {
 			return system{}, err
 		}
 		if doc, err := c.document(r); err != nil {
@@ -135,7 +139,10 @@ func (c *client) discover(ctx context.Context) (system, error) {
 
 // members lists the Systems' paths. It stops at the page that passes maxSystems.
 func (c caller) members(ctx context.Context) ([]string, error) {
-	if _, err := c.authenticate(ctx, credential{}); err != nil {
+	if err := c.patiently(ctx, func() error {
+		_, err := c.authenticate(ctx, credential{}) // which reads the root
+		return err
+	}); err != nil {
 		return nil, err
 	}
 	page, next := common.DefaultServiceRoot, c.root.link("Systems")

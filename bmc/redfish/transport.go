@@ -130,6 +130,9 @@ func (c caller) sendOnce(ctx context.Context, req request, auth credential) (rep
 		// This also ends a dial or handshake, which outlives its request.
 		c.transport.CloseIdleConnections()
 		err = c.transportError(x, err)
+		if x.sent && req.method == http.MethodGet && errors.Is(err, bmc.Unreachable) {
+			err = passing{error: err}
+		}
 	}
 	if c.trace != nil {
 		c.trace(c.traceLine(x.reply, err, time.Since(start)))
