@@ -36,6 +36,8 @@ const (
 	Try LockMode = iota
 	// Probe is Try without taking the lock. It returns a nil Lock.
 	Probe
+	// Sweep is Probe, and clears away a dead holder's lock.
+	Sweep
 	// Queue waits for its turn.
 	Queue
 	// Steal takes the lock regardless.

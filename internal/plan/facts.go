@@ -85,11 +85,6 @@ func (f Facts) emptied() bool {
 	})
 }
 
-// Guests returns the live pods that do not belong to their node.
-func Guests(pods []cluster.Pod) []cluster.Pod {
-	return slices.DeleteFunc(slices.Clone(pods), func(p cluster.Pod) bool { return p.Resident() || p.Finished })
-}
-
 // Names returns each pod's namespace/name.
 func Names(pods []cluster.Pod) []string {
 	names := make([]string, len(pods))

@@ -1,9 +1,17 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/nodepower/nodepower/bmc"
 	"github.com/nodepower/nodepower/internal/cluster"
 )
+
+// Releasable returns the pods that a fence deletes. The node's own would only be
+// made again for it.
+func Releasable(pods []cluster.Pod) []cluster.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(p cluster.Pod) bool { return p.Resident() || p.Finished && !p.Terminating })
+}
 
 // Fence plans fence for one host. Windows, quorum and hooks have no say in it.
 func Fence(req Request, f Facts) Decision {
@@ -20,7 +28,7 @@ func Fence(req Request, f Facts) Decision {
 	}
 
 	if f.Power == bmc.Off && f.Record.In(cluster.Off) && f.Record.Tag == "" && !wakesByItself(f.Record) &&
-		(f.Standalone() || f.Node.HasTaint(cluster.OutOfService) && len(Guests(f.Pods)) == 0) {
+		(f.Standalone() || f.Node.HasTaint(cluster.OutOfService) && len(Releasable(f.Pods)) == 0) {
 		return d.end(Unchanged, nil)
 	}
 	d.guardHardOff(req, f)

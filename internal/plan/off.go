@@ -102,7 +102,7 @@ func resume(f Facts) []Step {
 }
 
 func (d Decision) foundOff(req Request, f Facts) Decision {
-	if guests := Guests(f.Pods); len(guests) > 0 {
+	if guests := Releasable(f.Pods); len(guests) > 0 {
 		d.warn("it is off with %s still bound to it (%s); `nodepower fence %s` releases them",
 			phrase.Count(len(guests), "pod"), phrase.Some(Names(guests)), f.Host.Name)
 	}

@@ -7,18 +7,21 @@ import (
 	"github.com/nodepower/nodepower/internal/cluster"
 )
 
+// Tagged reports whether the request's tag, if it has one, covers the host.
+func Tagged(req Request, f Facts) bool {
+	return req.Tag == "" || f.Record != nil && f.Record.Tag == req.Tag
+}
+
 // On plans on for one host.
 func On(req Request, f Facts) Decision {
 	var d Decision
 	r := f.Record
-	if req.Tag != "" {
-		if f.Site.Err != nil {
-			d.refuse(Problemf(codeOf(f.Site.Err), "tags are kept on the nodes, and %v; name the hosts without --tag", f.Site.Err))
-			return d
-		}
-		if f.RecordErr == nil && (r == nil || r.Tag != req.Tag) {
-			return d.end(Skipped, Problemf(OtherTag, "it was not taken down with tag %s", req.Tag))
-		}
+	switch {
+	case req.Tag != "" && f.Site.Err != nil:
+		d.refuse(Problemf(codeOf(f.Site.Err), "tags are kept on the nodes, and %v; name the hosts without --tag", f.Site.Err))
+		return d
+	case !Tagged(req, f) && f.RecordErr == nil:
+		return d.end(Skipped, Problemf(OtherTag, "it was not taken down with tag %s", req.Tag))
 	}
 	d.refuse(checkRecord(f))
 	switch {

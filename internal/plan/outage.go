@@ -52,13 +52,16 @@ func (d Decision) down(req Request, f Facts) Decision {
 		return d.take(Cordon)
 	}
 
-	// One dead BMC must not keep a cluster up. Its pods are stopped like the rest.
+	// One dead BMC must not keep a cluster up. Its pods are stopped like the
+	// rest, and it fails where its shutdown would be.
 	if p := checkBMC(f); p != nil {
-		d.warn("%s; its pods are stopped, but it may stay on", p.Message)
-		d.refuseUnlessAllowed(req, checkSelf(f))
-	} else {
-		d.guardPowerOff(req, f)
+		d.Problems = append(d.Problems, p)
+		if f.Self || checkReady(f) != nil || f.CheckErr != nil {
+			return d.take(Cordon)
+		}
+		return d.take(Cordon, Prepare)
 	}
+	d.guardPowerOff(req, f)
 	if steps := resume(f); steps != nil {
 		return d.take(steps...)
 	}

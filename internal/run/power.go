@@ -1,0 +1,252 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nodepower/nodepower/bmc"
+	"github.com/nodepower/nodepower/internal/cluster"
+	"github.com/nodepower/nodepower/internal/phrase"
+	"github.com/nodepower/nodepower/internal/plan"
+)
+
+func (h *host) isOff() bool { return h.power == bmc.Off }
+
+// powerOff asks for a shutdown, or cuts the power if the user said so, and
+// returns nil once the BMC reads Off.
+func (h *host) powerOff(ctx context.Context) error {
+	h.sent = h.facts.Pending()
+	var err error
+	if !h.req.Hard {
+		err = h.softOff(ctx, cmp.Or(h.req.HardAfter, h.Host.Power.Timeout))
+	}
+	if h.req.Hard || h.req.HardAfter > 0 && err != nil && plan.ProblemOf(err).Code == plan.PowerTimeout && h.sent {
+		err = h.hardOff(ctx)
+	}
+	if err != nil || !h.isOff() {
+		return err
+	}
+	h.note("the BMC reads Off")
+	h.announce(ctx, "PoweredOff", "The BMC reads Off")
+	return h.markOff(ctx)
+}
+
+func (h *host) markOff(ctx context.Context) error {
+	return h.detach(ctx, h.save(ctx, brief, func(n *cluster.Node, r *cluster.Record) {
+		r.Phase, r.StoppedBootID, r.PostOffDue = cluster.Off, n.BootID, true
+	}))
+}
+
+// softOff sends at most one request, and waits for up to limit.
+func (h *host) softOff(ctx context.Context, limit time.Duration) error {
+	h.step("shutdown")
+	if h.facts.Pending() {
+		if again, err := h.outwaitEarlierRequest(ctx, limit); !again {
+			return err
+		}
+	}
+	state, err := h.settledState(ctx, min(patient, h.Host.Power.Timeout), bmc.On, bmc.Off, bmc.PoweringOff)
+	if err != nil || state == bmc.Off {
+		return err
+	}
+	if err := h.markOffRequested(ctx, limit); err != nil {
+		return err
+	}
+	if state == bmc.On {
+		if err := h.requestOff(ctx, bmc.SoftOff); err != nil {
+			return err
+		}
+		h.note("sent %s", h.facts.Info.SoftOff)
+		h.announce(ctx, "ShutdownRequested", "Sent "+h.facts.Info.SoftOff)
+	}
+	h.sent = true
+	if h.facts.Self {
+		return nil
+	}
+	return h.awaitOff(ctx, limit)
+}
+
+// markOffRequested comes before any request to power off. The write is also the
+// last check that the node is still cordoned and the record still ours.
+func (h *host) markOffRequested(ctx context.Context, limit time.Duration) error {
+	err := h.edit(ctx, patient, func(n *cluster.Node, r *cluster.Record) (*cluster.Record, error) {
+		if err := cmp.Or(h.owns(r), h.uncordoned(*n)); err != nil {
+			return nil, err
+		}
+		r.Phase, r.StoppedBootID, r.Deadline = cluster.OffRequested, n.BootID, time.Now().Add(limit).UTC()
+		return r, nil
+	})
+	if h.req.Action == cluster.ActionClusterDown && errors.Is(err, cluster.ErrUnreachable) {
+		return h.detach(ctx, err)
+	}
+	return err
+}
+
+func (h *host) uncordoned(n cluster.Node) error {
+	if n.Cordoned || h.detached || h.facts.Standalone() {
+		return nil
+	}
+	return plan.Problemf(plan.Uncordoned, "someone uncordoned node %s during the drain", n.Name)
+}
+
+func (h *host) stillCordoned(ctx context.Context) error {
+	if h.detached {
+		return nil
+	}
+	return retry(ctx, patient, func(ctx context.Context) error {
+		node, err := h.Site.Nodes.Get(ctx, h.key())
+		return cmp.Or(err, h.uncordoned(node))
+	})
+}
+
+// requestOff sends an action once. It fails only if the action was certainly not
+// carried out, or ctx ended.
+func (h *host) requestOff(ctx context.Context, action bmc.Action) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if err := h.connect(ctx); err != nil {
+		return err
+	}
+	err := h.remember(h.client.Request(ctx, action))
+	if _, refused := errors.AsType[*bmc.Error](err); refused && !errors.Is(err, bmc.Unconfirmed) {
+		return err
+	}
+	h.sent = true
+	if errors.Is(err, bmc.Unconfirmed) && ctx.Err() == nil {
+		h.warn("%v", err)
+		return nil
+	}
+	return err
+}
+
+// outwaitEarlierRequest watches a host that an earlier run asked to shut down,
+// until it is off, has booted again, or may be asked again.
+func (h *host) outwaitEarlierRequest(ctx context.Context, limit time.Duration) (again bool, err error) {
+	var beats pulse
+	earlier := h.facts.Record
+	err = h.until(ctx, limit, plan.PowerTimeout, func(ctx context.Context) (string, error) {
+		const waiting = "the earlier shutdown request to take effect"
+		state, err := h.read(ctx)
+		if err != nil || state != bmc.On {
+			return unless(err == nil && state == bmc.Off, waiting), err
+		}
+		life, err := h.life(ctx, &beats)
+		if err != nil {
+			return waiting, err
+		}
+		if life.BootID != earlier.StoppedBootID {
+			again = h.req.Action != cluster.ActionReboot
+			return "", nil
+		}
+		again = plan.MayAskAgain(earlier, life, h.facts.Info.Toggles, time.Now())
+		return unless(again, waiting), nil
+	})
+	return again && err == nil, err
+}
+
+// unless returns what is waited for, or nothing once done.
+func unless(done bool, waiting string) string {
+	if done {
+		return ""
+	}
+	return waiting
+}
+
+// settledState waits for the BMC to answer with one of these states.
+func (h *host) settledState(ctx context.Context, limit time.Duration, wanted ...bmc.State) (state bmc.State, err error) {
+	err = h.until(ctx, limit, plan.PowerTimeout, func(ctx context.Context) (string, error) {
+		var err error
+		if state, err = h.read(ctx); err != nil {
+			return "the BMC to answer", err
+		}
+		for _, w := range wanted {
+			if state == w {
+				return "", nil
+			}
+		}
+		return fmt.Sprintf("the power to settle; the BMC reads %s", state), nil
+	})
+	return state, err
+}
+
+func (h *host) awaitOff(ctx context.Context, limit time.Duration) error {
+	polls, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	last := "it reads on"
+	err := bmc.Wait(polls, h.client, bmc.Off, func(state bmc.State, err error) {
+		h.power, last = state, fmt.Sprintf("it reads %s", state)
+		if err != nil {
+			last = err.Error()
+		}
+		if state != bmc.Off {
+			h.emit(Waiting, "the BMC to read off; "+last)
+		}
+	})
+	if err != nil && polls.Err() != nil && ctx.Err() == nil {
+		return plan.Problemf(plan.PowerTimeout, "the BMC does not read off %s after the shutdown request; %s", phrase.Duration(limit), last)
+	}
+	return h.remember(err)
+}
+
+func (h *host) hardOff(ctx context.Context) error {
+	h.step("hard-off")
+	var err error
+	switch {
+	case h.req.Action == cluster.ActionFence:
+	case h.sent && !h.req.Hard:
+		// The soft request was recorded. Only a lost lock stops what was promised then.
+		err = h.detach(ctx, h.save(ctx, brief, func(_ *cluster.Node, r *cluster.Record) {
+			r.Deadline = time.Now().Add(h.Host.Power.Timeout).UTC()
+		}))
+	default:
+		err = h.markOffRequested(ctx, h.Host.Power.Timeout)
+	}
+	if err != nil {
+		return err
+	}
+	h.announce(ctx, "HardOffRequested", "Cutting the power")
+	if h.facts.Self {
+		return h.requestOff(ctx, bmc.HardOff)
+	}
+	return h.force(ctx, bmc.HardOff, bmc.Off, func() {})
+}
+
+// askAgainAfter is how long a request whose reply was lost has to show an effect.
+const askAgainAfter = 30 * time.Second
+
+// force brings about a state with an action that needs no help from the operating
+// system. It asks only after a fresh reading shows the need, and never again once
+// the BMC has accepted. tried is called after the first round.
+func (h *host) force(ctx context.Context, action bmc.Action, want bmc.State, tried func()) error {
+	tried = sync.OnceFunc(tried)
+	defer tried()
+	var accepted bool
+	var notBefore time.Time
+	return h.until(ctx, h.Host.Power.Timeout, plan.PowerTimeout, func(ctx context.Context) (string, error) {
+		defer tried()
+		state, err := h.read(ctx)
+		waiting := fmt.Sprintf("the BMC to read %s", want)
+		if err != nil || state == want {
+			return unless(err == nil, waiting), err
+		}
+		waiting += fmt.Sprintf("; it reads %s", state)
+		if accepted || time.Now().Before(notBefore) || want == bmc.On && state != bmc.Off {
+			return waiting, nil
+		}
+		err = h.remember(h.client.Request(ctx, action))
+		_, refused := errors.AsType[*bmc.Error](err)
+		if accepted = err == nil; accepted {
+			h.note("sent %s", action)
+		}
+		if !refused || errors.Is(err, bmc.Unconfirmed) {
+			h.sent = h.sent || want == bmc.Off
+			notBefore = time.Now().Add(askAgainAfter)
+		}
+		return waiting, err
+	})
+}

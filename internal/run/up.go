@@ -1,0 +1,233 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nodepower/nodepower/bmc"
+	"github.com/nodepower/nodepower/hooks"
+	"github.com/nodepower/nodepower/internal/cluster"
+	"github.com/nodepower/nodepower/internal/phrase"
+	"github.com/nodepower/nodepower/internal/plan"
+)
+
+// lingering is how long hosts that are back wait for the rest of their stage. It
+// lets pods spread over all nodes, without one dead host holding up a cluster.
+const lingering = 2 * time.Minute
+
+// up starts a whole cluster with nothing but the inventory to go by, and learns
+// the rest from the records once the API server answers.
+func (r *Runner) up(ctx context.Context, hosts []*host) error {
+	r.readSites(ctx, hosts)
+	readBMCs(ctx, hosts, (*host).readPower)
+	dark := hosts[0].facts.Site.Err != nil
+	planner := func(req plan.Request, f plan.Facts) plan.Decision { return plan.Up(req, f, false) }
+	r.decide(hosts, plan.Each(planner))
+	stages := r.stagesUp(hosts)
+	set, err := r.approve(ctx, hosts, true)
+	if len(set) == 0 {
+		return err
+	}
+	around := r.around()
+	if err := around.run(ctx, hooks.PreOn); err != nil {
+		return err
+	}
+
+	if dark {
+		if err := r.startControlPlane(ctx, hosts, unfinished(stages[0])); err != nil {
+			each(unfinished(hosts), func(h *host) { h.conclude(ctx, err) })
+			return nil
+		}
+		// No node knows of an outage if the cluster lost its power without one.
+		blackout := !slices.ContainsFunc(hosts, func(h *host) bool { return plan.OutageOf(h.facts) != nil })
+		planner = func(req plan.Request, f plan.Facts) plan.Decision { return plan.Up(req, f, blackout) }
+		stages = r.stagesUp(hosts)
+	}
+
+	var finishing sync.WaitGroup
+	open := make(chan struct{})
+	for _, stage := range stages {
+		stage = unfinished(stage)
+		back := make(chan bool, len(stage))
+		for _, h := range stage {
+			finishing.Go(func() { h.concludeUnlessFinished(ctx, h.rejoin(ctx, planner, back, open)) })
+		}
+		awaitStage(back, len(stage))
+	}
+	close(open)
+	finishing.Wait()
+
+	r.reportCSRs(ctx, hosts[0].Site)
+	return around.run(ctx, hooks.PostOn)
+}
+
+func (r *Runner) stagesUp(hosts []*host) [][]*host {
+	stages := r.stages(hosts)
+	slices.Reverse(stages)
+	for _, h := range hosts {
+		h.stage = len(stages) + 1 - h.stage
+	}
+	return stages
+}
+
+// startControlPlane powers on the first stage, waits for the API server, and reads
+// every host's node.
+func (r *Runner) startControlPlane(ctx context.Context, hosts, first []*host) error {
+	// One dead BMC must not keep the others from being seen to have started the cluster.
+	starts, stop := context.WithCancel(ctx)
+	var starting sync.WaitGroup
+	started := make(chan bool, len(first))
+	for _, h := range first {
+		starting.Go(func() {
+			h.begin()
+			err := h.start(starts)
+			if err != nil && starts.Err() == nil {
+				h.conclude(ctx, err)
+			}
+			started <- err == nil
+		})
+	}
+	some := awaitStage(started, len(first))
+	stop()
+	starting.Wait()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if !some && len(first) > 0 {
+		return plan.Problemf(plan.NotAttempted, "no control plane could be started")
+	}
+
+	site := hosts[0].Site
+	r.Emit(Event{Kind: Stepped, Text: "wait-cluster"})
+	r.Emit(Event{Kind: Waiting, Text: "the API server"})
+	defer r.Emit(Event{Kind: Paused})
+	err := retry(ctx, hosts[0].Host.Power.ReadyTimeout, func(ctx context.Context) error {
+		r.readSites(ctx, hosts)
+		return hosts[0].facts.Site.Err
+	})
+	if errors.Is(err, cluster.ErrUnreachable) {
+		return plan.Problemf(plan.ReadyTimeout, "cluster %s did not answer within %s of its control plane's start: %v", site.Name, phrase.Duration(hosts[0].Host.Power.ReadyTimeout), err)
+	}
+	return err
+}
+
+// awaitStage waits for n hosts to report, but only so long after the latest that
+// reported success. It says whether any did.
+func awaitStage(reports <-chan bool, n int) (some bool) {
+	var enough <-chan time.Time
+	for range n {
+		select {
+		case ok := <-reports:
+			if ok {
+				some, enough = true, time.After(lingering)
+			}
+		case <-enough:
+			return some
+		}
+	}
+	return some
+}
+
+// rejoin brings one host back. It reports to back once its node is Ready, and is
+// uncordoned only when open is closed.
+func (h *host) rejoin(ctx context.Context, planner func(plan.Request, plan.Facts) plan.Decision, back chan<- bool, open <-chan struct{}) error {
+	report := sync.OnceFunc(func() { back <- h.node.Ready && h.power == bmc.On })
+	defer report()
+
+	if h.woken {
+		// It is planned as it was found.
+		h.facts.Power, h.facts.BMCErr = bmc.Off, nil
+	}
+	if h.adopt(planner(*h.req, h.facts)); h.plan.Result != plan.Planned {
+		if h.woken {
+			h.warn("it was started before its record could be read, and is on")
+		}
+		h.finish(ctx, h.plan.Result, h.plan.Problems...)
+		return nil
+	}
+	if err := h.lockForOn(ctx, planner); err != nil || h.finished {
+		return err
+	}
+	if !h.plan.Has(plan.AwaitNode) {
+		return h.stayOff(ctx)
+	}
+
+	var err error
+	if h.blind {
+		err = h.markOnRequested(ctx, patient)
+	} else {
+		err = h.start(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if err := h.awaitNode(ctx, time.Now().Add(h.Host.Power.ReadyTimeout)); err != nil {
+		return err
+	}
+	report()
+	if h.record != nil && h.record.Outage != nil && h.record.Outage.Held {
+		h.warn("it was in maintenance before the outage, and stays cordoned until `nodepower on %s`", h.Host.Name)
+		return h.save(ctx, patient, func(n *cluster.Node, r *cluster.Record) {
+			n.RemoveTaint(cluster.OutOfService)
+			r.Phase, r.Outage = cluster.Drained, nil
+		})
+	}
+
+	h.emit(Waiting, "the other hosts")
+	select {
+	case <-open:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	// DaemonSets and gates may need pods that have nowhere to run until now.
+	if err := h.uncordon(ctx); err != nil {
+		return err
+	}
+	if err := h.awaitDaemons(ctx, time.Now().Add(h.Host.Power.ReadyTimeout)); err != nil {
+		return err
+	}
+	return h.close(ctx)
+}
+
+// stayOff returns a worker that was off before the outage to how it was. If it
+// had to be started in the search for the control plane, it is shut down again.
+func (h *host) stayOff(ctx context.Context) error {
+	if h.woken {
+		h.warn("it was started before its record could be read, and is shut down again")
+		if err := h.markOnRequested(ctx, patient); err != nil {
+			return err
+		}
+		if err := h.awaitNode(ctx, time.Now().Add(h.Host.Power.ReadyTimeout)); err != nil {
+			return err
+		}
+		if err := h.describe(ctx); err != nil {
+			return err
+		}
+		if id := plan.Identify(h.facts); id.Verdict == plan.Mismatched {
+			return plan.Problemf(plan.WrongMachine, "%s", id.Why)
+		}
+		if err := h.powerOff(ctx); err != nil {
+			return err
+		}
+	}
+	h.step("restore")
+	if h.record.Outage.Held {
+		return h.save(ctx, patient, func(_ *cluster.Node, r *cluster.Record) { r.Outage, r.PostOffDue = nil, false })
+	}
+	return h.drop(ctx, (*cluster.Node).Restore)
+}
+
+// reportCSRs names the certificate requests that nodes may be waiting on, as their
+// certificates can expire during a long outage.
+func (r *Runner) reportCSRs(ctx context.Context, site *Site) {
+	switch pending, err := site.Signs.PendingCSRs(ctx); {
+	case ctx.Err() != nil:
+	case err != nil:
+		r.warn("cannot list certificate signing requests: %v", err)
+	case len(pending) > 0:
+		r.warn("%s pending (%s); look at them with `kubectl get csr`", phrase.Count(len(pending), "certificate signing request"), phrase.Some(pending))
+	}
+}
