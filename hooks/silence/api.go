@@ -103,7 +103,7 @@ func (a api) call(ctx context.Context, method, path string, body []byte, reply a
 	case status == http.StatusNotFound && method == http.MethodDelete:
 		// Gone already.
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return nil, a.errorf("refused the login (HTTP %d): check the user and password in the hook's url", status)
+		return nil, a.errorf("denied access (HTTP %d): give the hook a url that this machine may use without a login", status)
 	case method == http.MethodPost && (status == http.StatusBadRequest || status == http.StatusUnprocessableEntity):
 		return nil, a.errorf("rejected it (%.200q): check the hook's matchers and duration", strings.Trim(string(data), "\"\n"))
 	case status >= http.StatusInternalServerError:

@@ -190,7 +190,7 @@ func TestFailures(t *testing.T) {
 	}
 	silent := serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	for want, o := range map[string]silence.Options{
-		"refused the login":           {URL: answer(http.StatusUnauthorized, "secret")},
+		"denied access":               {URL: answer(http.StatusUnauthorized, "secret")},
 		"HTTP 302":                    {URL: answer(http.StatusFound, "")},
 		"HTTP 404":                    {URL: answer(http.StatusNotFound, "")},
 		"HTTP 503":                    {URL: answer(http.StatusServiceUnavailable, "")},

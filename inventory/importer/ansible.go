@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"gopkg.in/yaml.v3"
 )
@@ -167,10 +168,15 @@ func find(folded map[string]variable, f field, among []controller) (variable, co
 			continue
 		}
 		for _, c := range among {
+			var best variable
 			for _, word := range group.words {
-				if v, found := folded[c.word+word]; found {
-					return v, c
+				// A map's key has a dot in its name.
+				if v, found := folded[c.word+word]; found && (best.node == nil || strings.Contains(v.name, ".") && !strings.Contains(best.name, ".")) {
+					best = v
 				}
+			}
+			if best.node != nil {
+				return best, c
 			}
 		}
 	}

@@ -44,7 +44,7 @@ func readCSV(text []byte, s *site) error {
 		case strings.HasPrefix(r.cells[0], "#") && head.heading(0).field != fieldPassword:
 			s.add(&host{line: r.line}, errors.New("it starts with #, as a comment does"))
 		case !aligned(r):
-			s.add(&host{line: r.line}, fmt.Errorf("it has %d cells under a header of %d; give every column a cell, and put a value that holds %q in quotes", len(r.cells), len(head.cells), separator))
+			s.add(&host{line: r.line}, fmt.Errorf("the header has %d columns, and this row %d; give every column a cell, and put a value that holds %q in quotes", len(head.cells), len(r.cells), separator))
 		default:
 			s.add(head.host(r))
 		}

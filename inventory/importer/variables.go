@@ -51,7 +51,8 @@ func (v variables) override(with *yaml.Node) {
 }
 
 // folded indexes the variables that are set by their folded names. The map
-// bmc: {address: A} counts as bmc_address.
+// bmc: {address: A} counts as bmc_address, and its keys win over such
+// variables, so that a login stays with its address.
 func (v variables) folded() map[string]variable {
 	index := map[string]variable{}
 	add := func(name string, n *yaml.Node) {
@@ -60,17 +61,15 @@ func (v variables) folded() map[string]variable {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(v.values)) {
-		n := v.values[name]
-		if !slices.ContainsFunc(controllers, func(c controller) bool { return c.word == name }) {
-			add(name, n)
-			continue
-		}
 		// "ipmi: true" is a switch, not an address.
-		if strings.ContainsAny(literal(n), ".:-{") {
+		bare := slices.ContainsFunc(controllers, func(c controller) bool { return c.word == name })
+		if n := v.values[name]; !bare || strings.ContainsAny(literal(n), ".:-{") {
 			add(name, n)
 		}
-		for key, value := range entries(n) {
-			add(name+"."+key.Value, value)
+	}
+	for _, c := range controllers {
+		for key, value := range entries(v.values[c.word]) {
+			add(c.word+"."+key.Value, value)
 		}
 	}
 	return index
