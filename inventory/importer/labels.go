@@ -77,9 +77,10 @@ func roleOf(name string) string {
 	name = strings.TrimSuffix(fold(name), "s")
 	for _, prefix := range []string{"kubernetes", "kube", "k8s", "k3s", "rke2"} {
 		if rest, found := strings.CutPrefix(name, prefix); found {
-			if rest == "server" {
+			switch rest {
+			case "server":
 				return controlPlane
-			} else if rest == "node" || rest == "agent" {
+			case "node", "agent":
 				return worker
 			}
 			name = rest
