@@ -20,11 +20,12 @@ var (
 	// shutdownTypes leaves out ForceOff and the like: only a flag asks for a hard off.
 	shutdownTypes = []string{"GracefulShutdown", "PushPowerButton", "Off"}
 
+	// cipherSuites are IPMI's, but for those with RC4.
+	cipherSuites = []int{0, 1, 2, 3, 6, 7, 8, 11, 12, 15, 16, 17}
+
 	// fingerprintForm takes what "openssl x509" and "openssl dgst" print.
 	fingerprintForm = regexp.MustCompile(`(?i)^(?:sha2?-?256(?: fingerprint|\(.*\))? ?[:=] ?)?((?:[0-9a-f]{2}[: ]?){31}[0-9a-f]{2})$`)
 )
-
-const maxCipherSuite = 17
 
 // bmcSettings are the keys under bmc at one level.
 type bmcSettings struct {
@@ -46,7 +47,7 @@ func (l *loader) overrideBMC(s bmcSettings, f field) bmcSettings {
 		s.address = setting{line: f.line}
 	}
 	if f := s.own.get("address"); f.given() {
-		s.address.text, _ = l.template(f, "{name}", "{node}")
+		s.address.text = l.template(f, "{name}", "{node}")
 		s.address.line = f.line
 	}
 	if f := s.own.get("credentials"); f.given() {
@@ -84,7 +85,7 @@ func (l *loader) overrideTrust(b *BMC, keys fields) {
 		b.Insecure = insecure
 	}
 	if insecure || verifies {
-		path, _ := l.template(caFile, "{name}")
+		path := l.template(caFile, "{name}")
 		b.CAFile, b.Fingerprint = l.absolute(caFile, path), l.fingerprint(fingerprint)
 	}
 }
@@ -141,8 +142,8 @@ func (l *loader) shutdownType(f field) string {
 func (l *loader) cipherSuite(f field) *int {
 	text, ok := l.text(f)
 	suite, err := strconv.Atoi(text)
-	if ok && (err != nil || suite < 0 || suite > maxCipherSuite) {
-		l.errorf(f.line, "cipherSuite must be a number from 0 to %d; most BMCs take 17 or 3", maxCipherSuite)
+	if ok && (err != nil || !slices.Contains(cipherSuites, suite)) {
+		l.errorf(f.line, "cipherSuite must be one of %v; most BMCs take 17 or 3", cipherSuites)
 	}
 	return &suite
 }

@@ -47,14 +47,14 @@ func (l *loader) onlyCluster() (string, bool) {
 	return "", false
 }
 
-// clusterName returns a reference to a cluster that is defined.
-func (l *loader) clusterName(f field) (string, bool) {
+// clusterName returns a reference to a cluster that is defined, or "".
+func (l *loader) clusterName(f field) string {
 	name, ok := l.text(f)
 	if _, defined := l.inventory.Clusters[name]; ok && !defined {
 		undefined(l, f.line, name, "clusters", l.inventory.Clusters)
-		return "", false
+		return ""
 	}
-	return name, ok
+	return name
 }
 
 func isNamespace(name string) bool { return len(validation.IsDNS1123Label(name)) == 0 }

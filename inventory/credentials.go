@@ -81,7 +81,7 @@ func (l *loader) password(f field, c *Credentials) {
 		if !isNamespace(c.Secret.Namespace) || !isObjectName(c.Secret.Name) {
 			l.errorf(secret.line, "secret must be NAMESPACE/NAME in lower case, such as metal3/n1-bmc")
 		}
-		c.Secret.Cluster, _ = l.clusterName(cluster)
+		c.Secret.Cluster = l.clusterName(cluster)
 	}
 	if cluster.given() && !secret.given() {
 		l.errorf(cluster.line, "cluster says where a secret is, and this password has none; remove it")

@@ -45,8 +45,8 @@ func (l *loader) plainText(text []byte) bool {
 		case bytes.IndexByte(line, 0) >= 0 || !utf8.Valid(line):
 			l.errorf(number, "this line is not UTF-8; save the file as UTF-8")
 			return false
-		case bytes.HasPrefix(bytes.TrimLeft(line, " -"), []byte("\u00a0")):
-			l.errorf(number, "this line is indented with no-break spaces, as text copied from a page can be; use plain spaces")
+		case bytes.ContainsRune(line, '\u00a0') && noBreakSpace.Match(line):
+			l.errorf(number, "this line has no-break spaces, as text copied from a page can be; use plain spaces")
 			return false
 		}
 	}
@@ -74,8 +74,9 @@ var (
 	// the file: a password that starts with * reads as an alias.
 	parserNoise = regexp.MustCompile(`^yaml: (line \d+: )?| '[\w-]+' referenced`)
 	// unquoted finds a placeholder, a range or an IPv6 address outside quotes.
-	unquoted   = regexp.MustCompile(`^[^"']*(\{(name|node)\}|[\w./]\[\w|: \[[0-9a-fA-F:]+\]:)`)
-	tabIndents = regexp.MustCompile(`^[ -]*\t`)
+	unquoted     = regexp.MustCompile(`^[^"']*(\{(name|node)\}|[\w./]\[\w|: \[[0-9a-fA-F:]+\]:)`)
+	noBreakSpace = regexp.MustCompile(`^[ -]*(\w+: *)?\x{a0}`)
+	tabIndents   = regexp.MustCompile(`^[ -]*\t`)
 )
 
 // syntaxError says where and why the parser gave up, having taken in read.
@@ -87,6 +88,8 @@ func (l *loader) syntaxError(read, text []byte, err error) {
 	switch {
 	case tabIndents.Match(line):
 		l.errorf(index+1, "this line is indented with a tab, which YAML forbids; use spaces")
+	case bytes.HasPrefix(line, []byte("```")):
+		l.errorf(index+1, "this line is a Markdown fence, not YAML; remove it")
 	case bytes.Count(line, []byte("["))+bytes.Count(line, []byte("{")) > maxDepth:
 		l.errorf(index+1, "not valid YAML: %s; values may be nested %d deep, which is the limit", said, maxDepth)
 	case unquoted.Match(line):

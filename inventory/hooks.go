@@ -149,14 +149,12 @@ func (l *loader) silenceHook(item field) Hook {
 	return hook
 }
 
+// alertmanager never repeats the address, which may hold a login.
 func (l *loader) alertmanager(f field) string {
 	text, ok := l.text(f)
-	switch u, err := url.Parse(text); {
-	case !ok:
-	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.RawQuery != "" || u.Fragment != "":
+	u, err := url.Parse(text)
+	if ok && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.RawQuery != "" || u.Fragment != "") {
 		l.errorf(f.line, "url must be Alertmanager's base address, such as http://alertmanager.example.net:9093")
-	case u.User != nil:
-		l.errorf(f.line, "url holds a login, and a password is never written in the inventory; remove it")
 	}
 	return text
 }
@@ -174,7 +172,7 @@ func (l *loader) matchers(f field) map[string]string {
 			l.errorf(entry.line, "%s cannot be an alert's label, which has only letters, digits and _", quote(entry.key))
 			continue
 		}
-		matchers[entry.key], _ = l.template(entry, "{name}", "{node}")
+		matchers[entry.key] = l.template(entry, "{name}", "{node}")
 	}
 	return matchers
 }

@@ -29,7 +29,7 @@ func (c *Credentials) Resolve(ctx context.Context, readSecret func(ctx context.C
 	case c.Secret != nil:
 		return c.fromSecret(ctx, readSecret)
 	case len(c.Command) > 0:
-		password, err = c.fromCommand(ctx)
+		password, err = c.fromCommand(ctx, commandTimeout)
 	case c.File != "":
 		password, err = c.fromFile()
 	default:
@@ -60,8 +60,8 @@ func (c *Credentials) fromFile() (string, error) {
 // fromCommand names only the program in its errors: the arguments and both
 // outputs might hold the password. The command stays in our process group, so
 // that it can ask for a passphrase on the terminal.
-func (c *Credentials) fromCommand(ctx context.Context) (string, error) {
-	limited, cancel := context.WithTimeout(ctx, commandTimeout)
+func (c *Credentials) fromCommand(ctx context.Context, timeout time.Duration) (string, error) {
+	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var output cappedOutput
 	cmd := exec.CommandContext(limited, c.Command[0], c.Command[1:]...)
@@ -77,7 +77,7 @@ func (c *Credentials) fromCommand(ctx context.Context) (string, error) {
 	case ctx.Err() != nil:
 		return "", fmt.Errorf("credentials %q: %w", c.Name, ctx.Err())
 	case limited.Err() != nil:
-		return "", c.errorf("%s did not finish within %.0fs; run it by hand to see what it waits for", what, commandTimeout.Seconds())
+		return "", c.errorf("%s did not finish within %.0fs; run it by hand to see what it waits for", what, timeout.Seconds())
 	case cmd.ProcessState != nil:
 		return "", c.errorf("%s failed (%v); run it by hand to see why", what, cmd.ProcessState)
 	case errors.Is(err, exec.ErrNotFound):

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 )
@@ -109,5 +110,13 @@ func TestOtherFailuresAreNotTheInventorys(t *testing.T) {
 		if _, blamed := errors.AsType[*Error](err); blamed || !errors.Is(err, want) {
 			t.Errorf("%s: got %v", source, err)
 		}
+	}
+}
+
+func TestCommandThatHangs(t *testing.T) {
+	t.Parallel()
+	_, err := credentialsBeside(t, withPassword("{command: [sleep, 600]}"), "").fromCommand(t.Context(), 50*time.Millisecond)
+	if _, ok := errors.AsType[*Error](err); !ok || !strings.Contains(err.Error(), "did not finish") {
+		t.Errorf("got %v", err)
 	}
 }

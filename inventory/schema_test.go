@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"os"
 	"regexp"
@@ -64,10 +65,9 @@ func TestSchemaHasTheLoadersKeys(t *testing.T) {
 	for name, keys := range loaderKeys {
 		want[name] = slices.Sorted(slices.Values(keys))
 	}
-	for _, value := range root.Definitions["bmc"].Properties["shutdownType"].Enum {
-		got["shutdownType"] = append(got["shutdownType"], value.(string))
-	}
-	want["shutdownType"] = shutdownTypes
+	bmc := root.Definitions["bmc"].Properties
+	got["values"] = []string{fmt.Sprint(bmc["shutdownType"].Enum, bmc["cipherSuite"].Enum)}
+	want["values"] = []string{fmt.Sprint(shutdownTypes, cipherSuites)}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("-loader +schema: %s", diff)
 	}

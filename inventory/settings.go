@@ -42,11 +42,11 @@ func (l *loader) override(s settings, keys fields) settings {
 	if f := keys.get("cluster"); f.given() {
 		s.cluster = setting{noCluster, f.line}
 		if !isKind(f, yaml.ScalarNode) || f.node.Value != noCluster {
-			s.cluster.text, _ = l.clusterName(f)
+			s.cluster.text = l.clusterName(f)
 		}
 	}
 	if f := keys.get("node"); f.given() {
-		s.node.text, _ = l.template(f, "{name}")
+		s.node.text = l.template(f, "{name}")
 		s.node.line = f.line
 	}
 	s.labels = l.labels(s.labels, keys.get("labels"))

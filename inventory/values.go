@@ -12,8 +12,8 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-// Each reader here reports a bad value, and returns false for that and for an
-// absent key.
+// Each reader here reports a bad value, and returns false or the zero value for
+// that and for an absent key.
 
 const (
 	hostNameRule  = "starts with a letter or digit, has only those and . _ -, and is at most 200 long"
@@ -67,18 +67,18 @@ func (l *loader) text(f field) (string, bool) {
 }
 
 // template returns a text in which only the given placeholders occur.
-func (l *loader) template(f field, allowed ...string) (string, bool) {
-	text, ok := l.text(f)
+func (l *loader) template(f field, allowed ...string) string {
+	text, _ := l.text(f)
 	if !strings.Contains(text, "{") {
-		return text, ok
+		return text
 	}
 	for _, found := range placeholder.FindAllString(text, -1) {
 		if !slices.Contains(allowed, found) {
 			l.errorf(f.line, "%s has a placeholder that is not filled in; it may have %s", f.key, strings.Join(allowed, " and "))
-			return "", false
+			return ""
 		}
 	}
-	return text, ok
+	return text
 }
 
 func (l *loader) boolean(f field) (value, ok bool) {
