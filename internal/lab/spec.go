@@ -1,0 +1,96 @@
+package lab
+
+import (
+	"math"
+	"time"
+)
+
+// Never is a duration that does not pass.
+const Never = time.Duration(math.MaxInt64)
+
+// Protocol is what a BMC speaks.
+type Protocol string
+
+// The protocols.
+const (
+	Redfish Protocol = "redfish"
+	IPMI    Protocol = "ipmi"
+)
+
+// Spec is what stays the same over a machine's life.
+type Spec struct {
+	// Name is the host's name in the inventory.
+	Name string
+	// Node is the name of its Node: Name by default, and empty under NoNode.
+	Node string
+	// NoNode makes a machine outside the cluster, with "cluster: none".
+	NoNode bool
+	// Protocol is Redfish by default.
+	Protocol Protocol
+	// ControlPlane gives the node that role's label and a kube-apiserver mirror
+	// pod, but no taint: it takes pods as a worker does.
+	ControlPlane bool
+	// SystemUUID is the node's, and what the BMC reports unless
+	// Settings.ReportedUUID is set. It is random by default.
+	SystemUUID string
+	// Labels go in the inventory, and NodeLabels on the Node.
+	Labels, NodeLabels map[string]string
+	// MirrorPods names static pods. Each shows as kube-system/<name>-<node>.
+	MirrorPods []string
+	// Faults are the BMC's at first. See Faults for their names.
+	Faults []string
+	// Initial holds the settings of the first boot, which takes no time.
+	Initial Settings
+	// Log, if set, gets the machine's power events in place of Options.Log.
+	Log func(line string)
+}
+
+// Settings can change while a machine runs. The zero value is a healthy machine
+// that does everything at once.
+type Settings struct {
+	// ShutdownTime passes between a soft off and the loss of power, and BootTime
+	// between power on and the kubelet's start.
+	ShutdownTime, BootTime time.Duration
+	// IgnoreSoftOff makes the operating system take no notice of a soft off.
+	IgnoreSoftOff bool
+	// OnWhileShuttingDown makes Power read On rather than PoweringOff, as many
+	// Redfish BMCs do.
+	OnWhileShuttingDown bool
+	// ReportedUUID, if set, is what the BMC reports in place of the SystemUUID.
+	ReportedUUID *string
+	// NotReady makes a live kubelet report that its node is not Ready.
+	NotReady bool
+	// DetachTime is how long a volume stays in the node's status after its last
+	// pod has stopped.
+	DetachTime time.Duration
+
+	// The rest is read at boot.
+
+	// BootID replaces the random ID that each boot gets.
+	BootID string
+	// CPUs (16), MemoryGiB (64), MaxPods (1000) and GPUs (none, of
+	// nvidia.com/gpu) are the node's capacity, all of it allocatable.
+	CPUs, MemoryGiB, MaxPods, GPUs int64
+	// LeaseSeconds (4) is the length of the node's Lease, which the kubelet
+	// renews every quarter of it.
+	LeaseSeconds int32
+
+	holdShutdown, holdBoot bool
+}
+
+// The annotations that tell the kubelet how a pod behaves. A time is a Go
+// duration or "never". They may be changed while the pod runs.
+const (
+	// StartTime is how long the pod stays Pending on its node.
+	StartTime = "lab.nodepower/start-time"
+	// StopTime is how long it takes to stop. At the end of its grace period it
+	// is killed, unless this is "never".
+	StopTime = "lab.nodepower/stop-time"
+	// SucceedAfter and FailAfter end the pod, that long after it started.
+	SucceedAfter = "lab.nodepower/succeed-after"
+	FailAfter    = "lab.nodepower/fail-after"
+	// Health is Unready or CrashLoop for a pod that runs but is not Ready.
+	Health    = "lab.nodepower/health"
+	Unready   = "unready"
+	CrashLoop = "crash-loop"
+)
