@@ -5,7 +5,7 @@ import "testing"
 func TestClosest(t *testing.T) {
 	known := []string{"address", "caFile", "name", "node", "gpu01", "gpu02", "readyTimeout", "a"}
 	for word, want := range map[string]string{
-		"addrss": "address", "CAFILE": "caFile", "nmae": "name", "nodes": "node", "ready-time-out": "readyTimeout",
+		"addrss": "address", "CAFILE": "caFile", "ndoe": "node", "nodes": "node", "ready-time-out": "readyTimeout",
 		"gpu2": "gpu02", "gpu03": "gpu01", "node": "node", "colour": "", "b": "", "": "",
 	} {
 		if got := Closest(word, known); got != want {
