@@ -16,8 +16,8 @@ const CountLock = ""
 // Holder is a process that holds a lock.
 type Holder struct {
 	// Who is for people: user@machine and the process id.
-	Who    string
-	Action Action
+	Who    string `json:"who"`
+	Action Action `json:"action"`
 }
 
 // HeldError means that a live process holds the lock.

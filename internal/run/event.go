@@ -24,6 +24,8 @@ const (
 	Noted
 	// Warned has a warning in Text.
 	Warned
+	// Alerted is Warned for what needs a person, although the command may succeed.
+	Alerted
 	// Paused means that the host's turn is over for now.
 	Paused
 	// Finished has the Outcome.

@@ -68,8 +68,12 @@ func (h *host) emit(kind EventKind, text string) {
 
 func (h *host) note(format string, args ...any) { h.emit(Noted, fmt.Sprintf(format, args...)) }
 
-func (h *host) warn(format string, args ...any) {
-	text := fmt.Sprintf(format, args...)
+func (h *host) warn(format string, args ...any) { h.tell(Warned, fmt.Sprintf(format, args...)) }
+
+func (h *host) alert(format string, args ...any) { h.tell(Alerted, fmt.Sprintf(format, args...)) }
+
+// tell gives a warning, unless it has been given.
+func (h *host) tell(kind EventKind, text string) {
 	h.mu.Lock()
 	known := slices.Contains(h.warnings, text)
 	if !known {
@@ -77,7 +81,7 @@ func (h *host) warn(format string, args ...any) {
 	}
 	h.mu.Unlock()
 	if !known {
-		h.emit(Warned, text)
+		h.emit(kind, text)
 	}
 }
 

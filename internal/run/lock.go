@@ -19,6 +19,7 @@ func (h *host) takeLock(ctx context.Context, mode cluster.LockMode) (err error) 
 		return nil
 	}
 	h.step("lock")
+	h.emit(Waiting, "the lock's holder to show whether it is alive")
 	h.lock, err = h.Site.Locks.Lock(ctx, h.key(), h.holder(), mode)
 	return err
 }

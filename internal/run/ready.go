@@ -40,7 +40,7 @@ func (h *host) awaitNode(ctx context.Context, deadline time.Time) error {
 		return err
 	}
 	if h.record.Phase.PowerTouched() && h.node.BootID == h.record.StoppedBootID {
-		h.warn("node %s never went down: it still runs the same boot", h.Host.Node)
+		h.alert("node %s never went down: it still runs the same boot", h.Host.Node)
 	}
 	return nil
 }
@@ -79,7 +79,7 @@ func (h *host) awaitDaemons(ctx context.Context, deadline time.Time) error {
 		h.node = node
 	}
 	if lost := plan.Shrunk(before.Capacity, h.node.Capacity); len(lost) > 0 {
-		h.warn("it came back with less than it had: %s", strings.Join(lost, "; "))
+		h.alert("it came back with less than it had: %s", strings.Join(lost, "; "))
 	}
 	return nil
 }

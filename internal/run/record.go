@@ -145,7 +145,7 @@ func (h *host) detach(ctx context.Context, err error) error {
 	if err == nil || errors.Is(err, cluster.ErrLockLost) || ctx.Err() != nil {
 		return err
 	}
-	h.warn("cannot keep its record: %v", err)
+	h.alert("cannot keep its record: %v", err)
 	h.detached = true
 	return nil
 }

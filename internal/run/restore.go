@@ -42,7 +42,7 @@ func (h *host) close(ctx context.Context) error {
 		return nil
 	}
 	if gone := h.missingHooks(); len(gone) > 0 {
-		h.warn("hook %s ran when it went down, but the inventory no longer has it for this host; undo its work by hand", phrase.Some(gone))
+		h.alert("hook %s ran when it went down, but the inventory no longer has it for this host; undo its work by hand", phrase.Some(gone))
 	}
 	stage := hooks.PostOn
 	if h.record.In(cluster.Draining) {

@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -228,6 +229,7 @@ func (r *Runner) reportCSRs(ctx context.Context, site *Site) {
 	case err != nil:
 		r.warn("cannot list certificate signing requests: %v", err)
 	case len(pending) > 0:
-		r.warn("%s pending (%s); look at them with `kubectl get csr`", phrase.Count(len(pending), "certificate signing request"), phrase.Some(pending))
+		r.Emit(Event{Kind: Alerted, Text: fmt.Sprintf("%s pending (%s); look at them with `kubectl get csr`",
+			phrase.Count(len(pending), "certificate signing request"), phrase.Some(pending))})
 	}
 }

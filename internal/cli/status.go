@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodepower/nodepower/internal/phrase"
+	"github.com/nodepower/nodepower/internal/report"
+	"github.com/nodepower/nodepower/internal/run"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var s selection
+	cmd := &cobra.Command{
+		Use:     "status [HOSTS]",
+		Short:   "Show power, node state, pods, and who took a host down and why",
+		GroupID: "read",
+		Long: `Reads every BMC at once, and each cluster with a few lists. The power is shown even
+while the cluster is down. It exits 1 if a power state is unknown.`,
+		Example: `  nodepower status
+  nodepower status -l rack=r1 -o json`,
+		RunE: a.runs(func(cmd *cobra.Command, args []string) error {
+			f, err := a.selectFleet(cmd.Context(), s, args)
+			if err != nil {
+				return err
+			}
+			a.inspect(cmd.Context(), f, report.Status, (*run.Runner).Status)
+			return nil
+		}),
+	}
+	a.selectionFlags(cmd, &s)
+	cmd.Flags().StringVar(&a.answer.Request.Campaign, "campaign", "", "show how far the campaign of this `name` has come, rather than the latest ones")
+	return cmd
+}
+
+func (a *app) selectFleet(ctx context.Context, s selection, args []string) (*fleet, error) {
+	inv, err := a.load()
+	if err != nil {
+		return nil, err
+	}
+	hosts, err := s.pick(inv, args)
+	if err != nil {
+		return nil, err
+	}
+	return a.fleet(ctx, inv, hosts)
+}
+
+// inspect runs a command that only reads. A warning that many hosts share is shown once.
+func (a *app) inspect(ctx context.Context, f *fleet, view report.View, read func(*run.Runner, context.Context, []run.Target) []run.Outcome) {
+	a.answer.View = view
+	a.answer.Hosts = read(&run.Runner{Emit: func(run.Event) {}}, ctx, f.targets)
+
+	var warnings []string
+	hosts := map[string][]string{}
+	for _, o := range a.answer.Hosts {
+		for _, w := range o.Warnings {
+			if hosts[w] == nil {
+				warnings = append(warnings, w)
+			}
+			hosts[w] = append(hosts[w], o.Facts.Host.Name)
+		}
+	}
+	for _, w := range warnings {
+		a.emit(run.Event{Kind: run.Warned, Host: phrase.Some(hosts[w]), Text: w})
+	}
+}

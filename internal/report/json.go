@@ -1,0 +1,190 @@
+package report
+
+import (
+	"encoding/json"
+	"io"
+	"maps"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/nodepower/nodepower/internal/cluster"
+	"github.com/nodepower/nodepower/internal/journal"
+	"github.com/nodepower/nodepower/internal/plan"
+	"github.com/nodepower/nodepower/internal/run"
+)
+
+// The JSON is a contract, which docs/scripting.md states: members and values may
+// be added, and none removed. It has types of its own so that no change to
+// another package can alter it by accident.
+
+type jsonDocument struct {
+	Version  int        `json:"version"`
+	Command  string     `json:"command"`
+	ExitCode int        `json:"exitCode"`
+	Error    string     `json:"error,omitempty"`
+	DryRun   bool       `json:"dryRun,omitempty"`
+	Warnings []string   `json:"warnings"`
+	Hosts    []jsonHost `json:"hosts"`
+}
+
+type jsonHost struct {
+	Name     string         `json:"name"`
+	Node     string         `json:"node"`
+	Cluster  string         `json:"cluster,omitempty"`
+	Result   plan.Result    `json:"result"`
+	Code     plan.Code      `json:"code,omitempty"`
+	Power    string         `json:"power"`
+	Error    string         `json:"error,omitempty"`
+	Detail   string         `json:"detail,omitempty"`
+	Next     string         `json:"next,omitempty"`
+	Warnings []string       `json:"warnings"`
+	Blockers []jsonBlocker  `json:"blockers"`
+	Steps    []journal.Step `json:"steps"`
+
+	Stage int       `json:"stage,omitempty"`
+	Plan  []string  `json:"plan,omitempty"`
+	Pods  []jsonPod `json:"pods,omitempty"`
+
+	Ready       *bool             `json:"ready,omitempty"`
+	Cordoned    *bool             `json:"cordoned,omitempty"`
+	PodCount    *int              `json:"podCount,omitempty"`
+	Campaign    string            `json:"campaign,omitempty"`
+	Maintenance *jsonMaintenance  `json:"maintenance,omitempty"`
+	Identity    plan.Verdict      `json:"identity,omitempty"`
+	BMC         *jsonBMC          `json:"bmc,omitempty"`
+	Labels      map[string]string `json:"labels,omitempty"`
+}
+
+type jsonBlocker struct {
+	Pod    string `json:"pod"`
+	Reason string `json:"reason"`
+	Detail string `json:"detail"`
+}
+
+type jsonPod struct {
+	Name   string `json:"pod"`
+	Fate   string `json:"fate"`
+	Detail string `json:"detail,omitempty"`
+}
+
+type jsonMaintenance struct {
+	Action cluster.Action `json:"action"`
+	Phase  cluster.Phase  `json:"phase"`
+	By     string         `json:"by"`
+	Since  time.Time      `json:"since"`
+	Reason string         `json:"reason,omitempty"`
+	Tag    string         `json:"tag,omitempty"`
+}
+
+type jsonBMC struct {
+	Address  string `json:"address"`
+	Vendor   string `json:"vendor,omitempty"`
+	Model    string `json:"model,omitempty"`
+	Firmware string `json:"firmware,omitempty"`
+	System   string `json:"system,omitempty"`
+	SoftOff  string `json:"softOff,omitempty"`
+	UUID     string `json:"uuid,omitempty"`
+}
+
+// WriteJSON writes the answer as one document.
+func (a Answer) WriteJSON(w io.Writer) error {
+	doc := jsonDocument{Version: 1, Command: a.Command, ExitCode: a.ExitCode, DryRun: a.Request.DryRun, Warnings: list(a.Warnings), Hosts: make([]jsonHost, len(a.Hosts))}
+	if a.Err != nil {
+		doc.Error = strings.Join(lines(a.Err.Error()), "\n")
+	}
+	for i, o := range a.Hosts {
+		doc.Hosts[i] = a.jsonHost(o)
+	}
+	text, err := json.MarshalIndent(doc, "", "  ")
+	if err != nil {
+		return err
+	}
+	if fields := a.fields(); len(fields) > 0 {
+		more, err := json.MarshalIndent(fields, "", "  ")
+		if err != nil {
+			return err
+		}
+		// Two objects become one: without the first's "\n}" and the second's "{".
+		text = append(append(text[:len(text)-2], ','), more[1:]...)
+	}
+	_, err = w.Write(append(text, '\n'))
+	return err
+}
+
+// fields are the members that only some commands have.
+func (a Answer) fields() map[string]any {
+	fields := map[string]any{}
+	maps.Copy(fields, a.Fields)
+	if len(a.Contexts) > 0 {
+		fields["contexts"] = a.Contexts
+	}
+	switch a.View {
+	case Status:
+		fields["campaigns"] = list(a.campaigns())
+	case Check:
+		fields["access"] = list(a.Access)
+	case History:
+		fields["entries"] = list(a.Entries)
+	}
+	return fields
+}
+
+func (a Answer) jsonHost(o run.Outcome) jsonHost {
+	host, info := o.Facts.Host, o.Facts.Info
+	h := jsonHost{
+		Name: host.Name, Node: host.Node, Cluster: host.Cluster, Result: o.Result, Power: o.Power.String(),
+		Next: a.next(o), Warnings: list(o.Warnings), Blockers: []jsonBlocker{}, Steps: list(Steps(o)),
+		Stage: o.Stage, PodCount: o.PodCount, Identity: o.Decision.Identity.Verdict,
+	}
+	if len(o.Problems) > 0 {
+		h.Code = o.Problems[0].Code
+	}
+	if troubled(o) {
+		h.Error = Explanation(o)
+	} else {
+		h.Detail = Explanation(o)
+	}
+	for _, b := range o.Blockers {
+		h.Blockers = append(h.Blockers, jsonBlocker(b))
+	}
+	if a.View == Plan {
+		for _, step := range a.steps(o) {
+			h.Plan = append(h.Plan, strings.ReplaceAll(strings.Replace(step, "\n", " ", 1), "\n", "; "))
+		}
+		for _, p := range o.Facts.Checked.Pods {
+			h.Pods = append(h.Pods, jsonPod{p.Name, string(p.Fate), p.Detail})
+		}
+	}
+	if a.View == Check || a.View == Hosts {
+		h.BMC = &jsonBMC{host.BMC.Address, info.Vendor, info.Model, info.Firmware, info.System, info.SoftOff, info.UUID}
+		h.Labels = host.Labels
+	}
+	if n := o.Node; n != nil {
+		h.Campaign = n.Annotations[cluster.CampaignAnnotation]
+		if !o.Facts.Standalone() {
+			h.Ready, h.Cordoned = &n.Ready, &n.Cordoned
+		}
+	}
+	if r := o.Record; r != nil {
+		h.Maintenance = &jsonMaintenance{r.Action, r.Phase, r.By, r.Since, r.Reason, r.Tag}
+	}
+	return h
+}
+
+// Steps returns how long each of a host's steps took, to the millisecond.
+func Steps(o run.Outcome) []journal.Step {
+	var steps []journal.Step
+	for _, t := range o.Timings {
+		steps = append(steps, journal.Step{Name: t.Step, Seconds: math.Round(t.Took.Seconds()*1000) / 1000})
+	}
+	return steps
+}
+
+// list makes an empty list [] rather than null.
+func list[T any](items []T) []T {
+	if items == nil {
+		return []T{}
+	}
+	return items
+}

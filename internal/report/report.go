@@ -1,0 +1,163 @@
+// Package report shows what a command does and did: progress, tables, plans and JSON.
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+
+	"github.com/nodepower/nodepower/internal/journal"
+	"github.com/nodepower/nodepower/internal/plan"
+	"github.com/nodepower/nodepower/internal/run"
+)
+
+// View is the way in which an Answer is shown to people.
+type View int
+
+// The views.
+const (
+	// Text is the Answer's Text alone.
+	Text View = iota
+	Results
+	Plan
+	Status
+	Check
+	Hosts
+	History
+)
+
+// Answer is all that a command has to say.
+type Answer struct {
+	Command  string
+	View     View
+	ExitCode int
+	// Err is a failure for which no host is to blame.
+	Err      error
+	Warnings []string
+	Hosts    []run.Outcome
+
+	Request plan.Request
+	// Contexts maps a cluster's name to its kubeconfig context.
+	Contexts map[string]string
+	Access   []Access
+	Entries  []journal.Entry
+	Text     string
+	// Fields are further members of the JSON document.
+	Fields map[string]any
+}
+
+// Access is what the caller may not do in one cluster.
+type Access struct {
+	Cluster string `json:"cluster"`
+	// Missing keeps the main job from working.
+	Missing []string `json:"missing"`
+	// Optional only costs Events, or what is said of Metal3 and certificates.
+	Optional []string `json:"optional"`
+	// Surge keeps --surge from working.
+	Surge []string `json:"surge"`
+}
+
+// Style says whether colour may be used.
+type Style struct{ Colour bool }
+
+// The colours, as SGR codes.
+const (
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+)
+
+func (s Style) paint(colour, text string) string {
+	if !s.Colour {
+		return text
+	}
+	return "\x1b[" + colour + "m" + text + "\x1b[0m"
+}
+
+func colourOf(result plan.Result) string {
+	switch result {
+	case plan.Failed, plan.Refused:
+		return red
+	case plan.Deferred:
+		return yellow
+	default:
+		return green
+	}
+}
+
+// Line makes text from anywhere safe to print as one line: a terminal gets no
+// escape, and a log no forged entry.
+func Line(text string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '\n' || r == '\t':
+			return ' '
+		case unicode.IsGraphic(r):
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text)
+}
+
+// lines is Line for a message that has several.
+func lines(text string) []string {
+	all := strings.Split(strings.TrimSpace(text), "\n")
+	for i := range all {
+		all[i] = Line(all[i])
+	}
+	return all
+}
+
+// Print writes the answer for people: results to stdout, and what went wrong to
+// stderr. When quiet it writes only the latter.
+func (a Answer) Print(stdout, stderr io.Writer, style Style, quiet bool) {
+	switch {
+	case a.View == Text:
+		fmt.Fprint(stdout, a.Text)
+	case quiet:
+	case a.View == History:
+		a.printHistory(stdout)
+	case len(a.Hosts) > 0:
+		map[View]func(io.Writer){
+			Results: a.printResults, Plan: func(w io.Writer) { a.PrintPlan(w, true) },
+			Status: a.printStatus, Check: a.printCheck, Hosts: a.printHosts,
+		}[a.View](stdout)
+	}
+	if a.View != Plan || quiet {
+		a.printTroubles(stderr, style)
+	}
+	if a.Err != nil {
+		for _, line := range lines(a.Err.Error()) {
+			fmt.Fprintln(stderr, style.paint(red, "nodepower:"), line)
+		}
+	}
+}
+
+// table writes rows in columns, and leaves out those that no row fills.
+func table(w io.Writer, head []string, rows [][]string) {
+	used := make([]bool, len(head))
+	for _, row := range rows {
+		for i, cell := range row {
+			used[i] = used[i] || cell != ""
+		}
+	}
+	var text strings.Builder
+	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range append([][]string{head}, rows...) {
+		var cells []string
+		for i, cell := range row {
+			if !used[i] {
+				continue
+			}
+			if cell == "" {
+				cell = "-"
+			}
+			cells = append(cells, Line(cell))
+		}
+		fmt.Fprintln(columns, strings.Join(cells, "\t"))
+	}
+	_ = columns.Flush()
+	fmt.Fprint(w, text.String())
+}

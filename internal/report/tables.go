@@ -1,0 +1,209 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nodepower/nodepower/internal/cluster"
+	"github.com/nodepower/nodepower/internal/phrase"
+	"github.com/nodepower/nodepower/internal/plan"
+	"github.com/nodepower/nodepower/internal/run"
+)
+
+func (a Answer) printResults(w io.Writer) {
+	var rows [][]string
+	for _, o := range a.Hosts {
+		var took time.Duration
+		for _, t := range o.Timings {
+			took += t.Took
+		}
+		row := []string{o.Facts.Host.Name, string(o.Result), power(o), nodeState(o), "", ""}
+		if o.Touched {
+			row[4] = phrase.Duration(took)
+		}
+		if len(o.Problems) > 0 {
+			if row[5] = string(o.Problems[0].Code); !troubled(o) {
+				row[5] = o.Problems[0].Message
+			}
+		}
+		rows = append(rows, row)
+	}
+	table(w, []string{"HOST", "RESULT", "POWER", "NODE", "TOOK", "WHY"}, rows)
+}
+
+// power is empty for a host whose BMC was never asked.
+func power(o run.Outcome) string {
+	if o.Power == 0 && o.Facts.BMCErr == nil && !o.Touched && !troubled(o) {
+		return ""
+	}
+	return o.Power.String()
+}
+
+// nodeState leaves Ready out for a machine that is off, as its node only reads so.
+func nodeState(o run.Outcome) string {
+	switch {
+	case o.Facts.Standalone():
+		return ""
+	case o.Node == nil && o.Facts.Site != nil && o.Facts.Site.Err == nil:
+		return "missing"
+	case o.Node == nil:
+		return "unknown"
+	}
+	state := "NotReady"
+	if o.Node.Ready {
+		state = "Ready"
+	}
+	if isOff(o) {
+		state = "down"
+	}
+	if o.Node.Cordoned {
+		state += ",cordoned"
+	}
+	return state
+}
+
+func (a Answer) printStatus(w io.Writer) {
+	var rows [][]string
+	for _, o := range a.Hosts {
+		row := []string{o.Facts.Host.Name, o.Power.String(), nodeState(o), "", "", maintenance(o.Record, o.Facts.RecordErr)}
+		if o.PodCount != nil {
+			row[3] = strconv.Itoa(*o.PodCount)
+		}
+		if o.Node != nil {
+			row[4] = o.Node.Annotations[cluster.CampaignAnnotation]
+		}
+		rows = append(rows, row)
+	}
+	table(w, []string{"HOST", "POWER", "NODE", "PODS", "CAMPAIGN", "MAINTENANCE"}, rows)
+	for _, c := range a.campaigns() {
+		line := fmt.Sprintf("campaign %s: %d of %s rebooted", c.Name, c.Done, phrase.Count(c.Done+len(c.Left), "host"))
+		if len(c.Left) > 0 {
+			line += "; left: " + phrase.Some(c.Left)
+		}
+		fmt.Fprintln(w, Line(line))
+	}
+}
+
+func maintenance(r *cluster.Record, err error) string {
+	switch {
+	case err != nil:
+		return "unreadable record"
+	case r == nil:
+		return ""
+	}
+	text := fmt.Sprintf("%s (%s) by %s since %s", r.Action, r.Phase, r.By, r.Since.Local().Format("2006-01-02 15:04 MST"))
+	if r.Tag != "" {
+		text += ", tag " + r.Tag
+	}
+	if r.Reason != "" {
+		text += ": " + r.Reason
+	}
+	return text
+}
+
+// campaign is how far a campaign has come among the hosts shown.
+type campaign struct {
+	Name string   `json:"name"`
+	Done int      `json:"done"`
+	Left []string `json:"left"`
+}
+
+// campaigns returns the one asked for, or else each that is some host's latest.
+func (a Answer) campaigns() []campaign {
+	names := map[string]bool{a.Request.Campaign: true}
+	for _, o := range a.Hosts {
+		if o.Node != nil && a.Request.Campaign == "" {
+			names[o.Node.Annotations[cluster.CampaignAnnotation]] = true
+		}
+	}
+	delete(names, "")
+	var all []campaign
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		c := campaign{Name: name, Left: []string{}}
+		for _, o := range a.Hosts {
+			if o.Node != nil && o.Node.InCampaign(name) {
+				c.Done++
+			} else {
+				c.Left = append(c.Left, o.Facts.Host.Name)
+			}
+		}
+		all = append(all, c)
+	}
+	return all
+}
+
+func (a Answer) printCheck(w io.Writer) {
+	var rows [][]string
+	for _, o := range a.Hosts {
+		info, verdict, identity := o.Facts.Info, "ok", ""
+		if o.Result == plan.Failed {
+			verdict = "failed"
+		}
+		if o.Facts.BMCErr == nil {
+			identity = string(o.Decision.Identity.Verdict)
+		}
+		rows = append(rows, []string{
+			o.Facts.Host.Name, verdict, o.Power.String(), nodeState(o), identity, info.SoftOff,
+			strings.TrimSpace(info.Vendor + " " + info.Model), info.Firmware, info.System,
+		})
+	}
+	table(w, []string{"HOST", "CHECK", "POWER", "NODE", "IDENTITY", "SOFT OFF", "MODEL", "FIRMWARE", "SYSTEM"}, rows)
+	for _, access := range a.Access {
+		say := func(format string, args ...any) {
+			fmt.Fprintln(w, Line(fmt.Sprintf("cluster %s (context %s): ", access.Cluster, a.Contexts[access.Cluster])+fmt.Sprintf(format, args...)))
+		}
+		switch {
+		case len(access.Missing) > 0:
+			say("RBAC is incomplete")
+		case len(access.Surge) > 0:
+			say("RBAC is complete, except for --surge (configs/rbac/surge.yaml)")
+		default:
+			say("RBAC is complete, for --surge too")
+		}
+		if len(access.Optional) > 0 {
+			say("of less weight, it lacks: %s", strings.Join(access.Optional, ", "))
+		}
+	}
+}
+
+func (a Answer) printHosts(w io.Writer) {
+	rows := make([][]string, len(a.Hosts))
+	for i, o := range a.Hosts {
+		h := o.Facts.Host
+		var labels []string
+		for _, key := range slices.Sorted(maps.Keys(h.Labels)) {
+			labels = append(labels, key+"="+h.Labels[key])
+		}
+		if rows[i] = []string{h.Name, h.Cluster, h.Node, h.BMC.Address, strings.Join(labels, ",")}; h.Cluster == "" {
+			rows[i][1] = "none"
+		}
+	}
+	table(w, []string{"HOST", "CLUSTER", "NODE", "BMC", "LABELS"}, rows)
+}
+
+func (a Answer) printHistory(w io.Writer) {
+	if len(a.Entries) == 0 {
+		if a.Err == nil {
+			fmt.Fprintln(w, "The journal in this state folder has nothing on that.")
+		}
+		return
+	}
+	var rows [][]string
+	for _, e := range a.Entries {
+		var seconds float64
+		for _, s := range e.Steps {
+			seconds += s.Seconds
+		}
+		took := ""
+		if seconds > 0 {
+			took = phrase.Duration(time.Duration(seconds * float64(time.Second)))
+		}
+		rows = append(rows, []string{e.Time.Local().Format("2006-01-02 15:04:05 MST"), e.Host, e.Command, e.Result, took, e.By, e.Reason, e.Error})
+	}
+	table(w, []string{"TIME", "HOST", "COMMAND", "RESULT", "TOOK", "BY", "REASON", "ERROR"}, rows)
+}

@@ -1,0 +1,142 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/nodepower/nodepower/bmc"
+	"github.com/nodepower/nodepower/hooks"
+	"github.com/nodepower/nodepower/internal/cluster"
+	"github.com/nodepower/nodepower/internal/phrase"
+	"github.com/nodepower/nodepower/internal/plan"
+	"github.com/nodepower/nodepower/internal/run"
+)
+
+func troubled(o run.Outcome) bool {
+	return o.Result == plan.Failed || o.Result == plan.Refused || o.Result == plan.Deferred
+}
+
+func isOff(o run.Outcome) bool { return o.Power == bmc.Off }
+
+// Explanation joins what an outcome's problems say.
+func Explanation(o run.Outcome) string {
+	var parts []string
+	for _, p := range o.Problems {
+		parts = append(parts, lines(p.Message)...)
+	}
+	return strings.Join(parts, "; ")
+}
+
+// printTroubles explains each host that needs a person. Hosts with the same
+// story share one telling.
+func (a Answer) printTroubles(w io.Writer, style Style) {
+	type story struct {
+		result plan.Result
+		text   string
+	}
+	var stories []story
+	hosts := map[story][]string{}
+	for _, o := range a.Hosts {
+		if !troubled(o) {
+			continue
+		}
+		told := problemLines(o)
+		if next := a.next(o); next != "" {
+			told = append(told, Line(next))
+		}
+		s := story{o.Result, strings.Join(told, "\n  ")}
+		if hosts[s] == nil {
+			stories = append(stories, s)
+		}
+		hosts[s] = append(hosts[s], o.Facts.Host.Name)
+	}
+	for _, s := range stories {
+		fmt.Fprintf(w, "%s %s: %s\n", phrase.Some(hosts[s]), style.paint(colourOf(s.result), string(s.result)), s.text)
+	}
+	if a.Request.Action == cluster.ActionClusterDown && !a.Request.DryRun && slices.ContainsFunc(a.Hosts, func(o run.Outcome) bool { return o.Touched }) {
+		var on []string
+		for _, o := range a.Hosts {
+			if !isOff(o) {
+				on = append(on, o.Facts.Host.Name)
+			}
+		}
+		if len(on) > 0 {
+			fmt.Fprintf(w, "still on, as far as is known: %s\n", strings.Join(on, ", "))
+		}
+	}
+}
+
+func problemLines(o run.Outcome) []string {
+	var all []string
+	for _, p := range o.Problems {
+		all = append(all, lines(p.Message)...)
+	}
+	return append(all, blockerLines(o.Blockers)...)
+}
+
+// blockerLines gives a line for each reason, which names three pods and counts the rest.
+func blockerLines(blockers []hooks.Blocker) []string {
+	var reasons []string
+	pods, details := map[string][]string{}, map[string][]string{}
+	for _, b := range blockers {
+		if pods[b.Reason] == nil {
+			reasons = append(reasons, b.Reason)
+		}
+		pods[b.Reason] = append(pods[b.Reason], b.Pod)
+		if b.Detail != "" && !slices.Contains(details[b.Reason], b.Detail) {
+			details[b.Reason] = append(details[b.Reason], b.Detail)
+		}
+	}
+	var all []string
+	for _, reason := range reasons {
+		line := reason + ": " + phrase.Some(pods[reason])
+		if d := details[reason]; len(d) > 0 {
+			line += " (" + strings.Join(d[:min(len(d), 3)], "; ") + ")"
+		}
+		all = append(all, Line(line))
+	}
+	return all
+}
+
+// next says what state a troubled host is in, and what to run.
+func (a Answer) next(o run.Outcome) string {
+	action := a.Request.Action
+	if !troubled(o) || action == "" || len(o.Problems) == 0 {
+		return ""
+	}
+	code, r := o.Problems[0].Code, o.Record
+	on := fmt.Sprintf("`nodepower on %s`", o.Facts.Host.Name)
+	if action == cluster.ActionClusterDown || action == cluster.ActionClusterUp {
+		on = "`nodepower cluster up " + o.Facts.Host.Cluster + "`"
+	}
+	state := "Its power is " + o.Power.String()
+	if o.Node != nil && o.Node.Cordoned {
+		state += " and its node is cordoned"
+	}
+
+	switch {
+	case !o.Touched && (o.Result == plan.Deferred || code == plan.Interrupted):
+		return "It was not changed. Run the command again later."
+	case !o.Touched:
+		return "It was not changed."
+	case code == plan.LockLost:
+		return "Nothing was undone: it is the other command's now. `nodepower status " + o.Facts.Host.Name + "` shows where it stands."
+	case code == plan.WrongMachine:
+		return fmt.Sprintf("%s. Run %s to start that machine again and restore the node, and then correct bmc.address.", state, on)
+	case code == plan.NotReleased:
+		return fmt.Sprintf("%s. Run `nodepower fence %s` again.", state, o.Facts.Host.Name)
+	case r == nil && o.Power == bmc.On && !comesUp(action):
+		return "It is on, and as it was before. Run the command again when the cause is gone."
+	case r.In(cluster.OffRequested) && !isOff(o) && !comesUp(action):
+		return fmt.Sprintf("%s; it may yet go down. Run the command again to go on waiting, with --hard to cut the power, or run %s to put it back in service.", state, on)
+	case comesUp(action) || action == cluster.ActionReboot && r != nil && r.Phase.PowerTouched():
+		return fmt.Sprintf("%s. When the cause is gone, run %s to finish.", state, on)
+	}
+	return fmt.Sprintf("%s. Run the command again to go on, or %s to put it back in service.", state, on)
+}
+
+func comesUp(action cluster.Action) bool {
+	return action == cluster.ActionOn || action == cluster.ActionClusterUp
+}
