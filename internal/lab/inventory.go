@@ -72,10 +72,13 @@ func hostEntry(m *Machine, dir string) (mapping, error) {
 	if m.BMC.Redfish == nil {
 		return host, nil
 	}
-	caFile := m.Name + "-ca.pem"
-	controller["caFile"] = caFile
-	return host, os.WriteFile(filepath.Join(dir, caFile), m.BMC.Redfish.CertPEM(), 0o600)
+	controller["caFile"] = m.CAFile()
+	return host, os.WriteFile(filepath.Join(dir, m.CAFile()), m.BMC.Redfish.CertPEM(), 0o600)
 }
+
+// CAFile is the name of the file beside an Inventory that holds the certificate
+// of a Redfish BMC.
+func (m *Machine) CAFile() string { return m.Name + "-ca.pem" }
 
 func mergeYAML(into mapping, texts []string) error {
 	for _, text := range texts {

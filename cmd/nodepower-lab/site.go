@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/nodepower/nodepower/internal/lab"
+)
+
+// workload takes the number of replicas.
+const workload = `apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web, namespace: default}
+spec:
+  replicas: %d
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers: [{name: web, image: web}]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: web, namespace: default}
+spec:
+  maxUnavailable: 1
+  selector: {matchLabels: {app: web}}
+`
+
+// site is a running lab with a workload, and the files with which to use it.
+type site struct {
+	*lab.Lab
+	dir string
+}
+
+func logTo(w io.Writer) func(string) {
+	logger := log.New(w, "", 0)
+	return func(line string) { logger.Printf("%s [lab] %s", time.Now().Format(time.TimeOnly), line) }
+}
+
+// withSite starts a site in dir, or in a temporary folder, runs use, and stops it.
+func withSite(ctx context.Context, dir string, specs []lab.Spec, logLine func(string), use func(site) error) (err error) {
+	if dir == "" {
+		if dir, err = os.MkdirTemp("", "nodepower-lab-"); err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+	}
+	if dir, err = filepath.Abs(dir); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if entries, err := os.ReadDir(dir); err != nil || len(entries) > 0 {
+		return errors.Join(fmt.Errorf("%s is not an empty folder, and the lab overwrites nothing; give --dir a new one", dir), err)
+	}
+	s := site{dir: dir}
+	defer s.removeFiles()
+
+	logLine("starting etcd and Kubernetes " + lab.Version)
+	if s.Lab, err = lab.Start(ctx, lab.Options{Quorum: true, PodTime: time.Second, Log: logLine}); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+	machines, err := s.Add(ctx, specs...)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(
+		s.WriteKubeconfig(s.path("nodepower.kubeconfig"), s.Config.Host, s.ProductToken),
+		s.WriteKubeconfig(s.path("read-only.kubeconfig"), s.Config.Host, s.ReadOnlyToken),
+		s.WriteKubeconfig(s.path("admin.kubeconfig"), s.Config.Host, s.AdminToken),
+		lab.Inventory{Machines: machines, Kubeconfig: "nodepower.kubeconfig"}.Write(s.path("inventory.yaml")),
+		s.Apply(ctx, fmt.Sprintf(workload, 2*len(specs))),
+	); err != nil {
+		return err
+	}
+	return use(s)
+}
+
+func (s site) path(name string) string { return filepath.Join(s.dir, name) }
+
+// removeFiles removes the files that the lab wrote, so that the folder can serve again.
+func (s *site) removeFiles() {
+	names := []string{"nodepower.kubeconfig", "read-only.kubeconfig", "admin.kubeconfig", "inventory.yaml", "env", "state"}
+	if s.Lab != nil {
+		for _, m := range s.Machines() {
+			names = append(names, m.CAFile())
+		}
+	}
+	for _, name := range names {
+		os.RemoveAll(s.path(name))
+	}
+}
+
+// environ points nodepower and kubectl at the site.
+func (s site) environ() []string {
+	return []string{
+		"NODEPOWER_INVENTORY=" + s.path("inventory.yaml"),
+		"NODEPOWER_STATE_DIR=" + s.path("state"),
+		"KUBECONFIG=" + s.path("admin.kubeconfig"),
+		lab.PasswordEnv + "=" + s.Password,
+	}
+}
