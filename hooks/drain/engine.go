@@ -18,8 +18,13 @@ import (
 	"github.com/nodepower/nodepower/internal/phrase"
 )
 
-// reportGap keeps a burst of changes from becoming a burst of lines.
-const reportGap = 250 * time.Millisecond
+const (
+	// reportGap keeps a burst of changes from becoming a burst of lines.
+	reportGap = 250 * time.Millisecond
+	// returnWait is how long the drain looks out for a replacement that the
+	// cordon does not keep away. A StatefulSet's comes only after its pod is gone.
+	returnWait = time.Second
+)
 
 // engine is one run of PreOff. One goroutine owns all its fields: watches and
 // requests run beside it, and post what they learn as functions to its inbox.
@@ -195,7 +200,10 @@ func (e *engine) look(ctx context.Context, now time.Time) bool {
 		return false
 	}
 	e.blockers = e.attached(ctx, now)
-	return len(e.blockers) == 0 && !busy && e.pods.current()
+	if len(e.blockers) > 0 || busy || !e.pods.current() {
+		return false
+	}
+	return len(e.mayReturn) == 0 || e.due(now, e.order.moved.Add(returnWait))
 }
 
 // outages lists what keeps the engine from seeing the cluster.

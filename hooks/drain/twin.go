@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/nodepower/nodepower/internal/phrase"
 )
 
 // twinAnnotation marks a twin with the UID of the pod that it replaces.
@@ -123,16 +125,16 @@ func (t twin) handOver() map[string]any {
 
 // settleAll ends every surge in the ledger. No surge may be running.
 func (a *api) settleAll(ctx context.Context, l *ledger) error {
-	var errs []error
-	var open []twin
+	var open []string
+	var failure error
 	for _, t := range l.state.Twins {
 		if err := a.settle(ctx, t); err != nil {
-			errs, open = append(errs, err), append(open, t)
+			open, failure = append(open, t.String()), err
 		}
 	}
-	if len(open) > 0 {
+	if failure != nil {
 		// Settling is safe to repeat, so the record may as well keep them all.
-		return fmt.Errorf("the extra pod %s that --surge started is still to be cleared up: %w", open[0], errs[0])
+		return fmt.Errorf("clearing up %s, which --surge started: %w", phrase.Some(open), failure)
 	}
 	return l.change(ctx, func(s *state) { s.Twins = nil })
 }
