@@ -19,7 +19,7 @@ func Down(req Request, facts []Facts, _ time.Time) []Decision {
 		if passwordInside(f) {
 			inside = append(inside, f.Host.Name)
 		}
-		begun = begun || f.Power == bmc.Off && (planes == nil || planes[i])
+		begun = begun || (f.Power == bmc.Off || f.Power == bmc.PoweringOff) && (planes == nil || planes[i])
 	}
 
 	decisions := make([]Decision, len(facts))
@@ -32,6 +32,7 @@ func Down(req Request, facts []Facts, _ time.Time) []Decision {
 		if len(inside) > 0 {
 			d.refuse(lockedOut(inside))
 		}
+		d.MayBeStopping = begun && f.Site.down()
 		decisions[i] = d.down(req, f)
 	}
 	return decisions

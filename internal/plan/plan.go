@@ -93,6 +93,9 @@ type Decision struct {
 	Problems []*Problem
 	Warnings []string
 	Identity Identity
+	// MayBeStopping means that an earlier run may have asked for a shutdown, and
+	// the record that would tell cannot be read.
+	MayBeStopping bool
 }
 
 // Has reports whether the plan holds the step.

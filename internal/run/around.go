@@ -6,27 +6,42 @@ import (
 	"fmt"
 
 	"github.com/nodepower/nodepower/hooks"
+	"github.com/nodepower/nodepower/internal/cluster"
 )
 
-// around runs the hooks that have "scope: run". They keep no state, so all
-// there is to remember is which have started.
+// around runs the hooks that have "scope: run". They keep no state, so all there
+// is to remember is that they are open. That is marked on one host's node, so that
+// a rerun after a kill closes them even if it has no host left to work on.
 type around struct {
 	runner  *Runner
 	started map[string]bool
+	marked  []*host
+	// due means that the postOn hooks are owed.
+	due bool
 }
 
-func (r *Runner) around() around { return around{r, map[string]bool{}} }
+// around returns the hooks around a run, as the nodes that were read show them.
+func (r *Runner) around(hosts []*host) *around {
+	a := &around{runner: r, started: map[string]bool{}}
+	if len(r.Around) > 0 {
+		a.marked = filter(hosts, func(h *host) bool {
+			return h.facts.Node != nil && h.facts.Node.Annotations[cluster.RunHooksAnnotation] != ""
+		})
+		a.due = len(a.marked) > 0
+	}
+	return a
+}
 
-func (a around) State(hook string) (string, bool) { return "", a.started[hook] }
+func (a *around) State(hook string) (string, bool) { return "", a.started[hook] }
 
-func (a around) Keep(_ context.Context, hook, _ string) error {
+func (a *around) Keep(_ context.Context, hook, _ string) error {
 	a.started[hook] = true
 	return nil
 }
 
-func (a around) Enter(string, hooks.Stage) {}
+func (a *around) Enter(string, hooks.Stage) {}
 
-func (a around) run(ctx context.Context, stage hooks.Stage) error {
+func (a *around) run(ctx context.Context, stage hooks.Stage) error {
 	r := a.runner
 	if len(r.Around) == 0 {
 		return nil
@@ -40,13 +55,35 @@ func (a around) run(ctx context.Context, stage hooks.Stage) error {
 	return err
 }
 
-// open runs the preOff hooks, and undoes them if one fails.
-func (a around) open(ctx context.Context) error {
-	err := a.run(ctx, hooks.PreOff)
-	if err != nil {
-		return errors.Join(err, a.run(context.WithoutCancel(ctx), hooks.Undo))
+// open marks h's node, unless one is marked, and runs the preOff hooks.
+func (a *around) open(ctx context.Context, h *host) error {
+	if len(a.runner.Around) > 0 && len(a.marked) == 0 && h.facts.Node != nil {
+		a.marked = []*host{h}
+		if err := h.mark(ctx, func(n *cluster.Node) { n.Annotations[cluster.RunHooksAnnotation] = "open" }); err != nil {
+			return err
+		}
 	}
-	return nil
+	err := a.run(ctx, hooks.PreOff)
+	a.due = a.due || err == nil
+	return err
+}
+
+// close runs the postOn hooks if they are owed, or else undoes those that started.
+func (a *around) close(ctx context.Context) error {
+	stage := hooks.Undo
+	if a.due {
+		stage = hooks.PostOn
+	} else if len(a.marked)+len(a.started) == 0 {
+		return nil
+	}
+	if err := a.run(ctx, stage); err != nil {
+		return err
+	}
+	var errs []error
+	for _, h := range a.marked {
+		errs = append(errs, h.mark(ctx, func(n *cluster.Node) { delete(n.Annotations, cluster.RunHooksAnnotation) }))
+	}
+	return errors.Join(errs...)
 }
 
 // warn is for what concerns no single host.

@@ -26,7 +26,7 @@ func (r *Runner) down(ctx context.Context, hosts []*host) error {
 	if warning := plan.UpWarning(r.Request, factsOf(hosts)); warning != "" {
 		r.warn("%s", warning)
 	}
-	around := r.around()
+	around := r.around(hosts)
 	if err := around.run(ctx, hooks.Check); err != nil {
 		refuseAll(hosts, err)
 	}
@@ -36,9 +36,15 @@ func (r *Runner) down(ctx context.Context, hosts []*host) error {
 	if len(set) == 0 {
 		return err
 	}
-	if err := inShare(ctx, len(stages)+1, around.open); err != nil {
+	opening, _, cancel := share(ctx, len(stages)+1)
+	defer cancel()
+	if err := around.open(opening, set[0]); err != nil {
 		if r.Request.Deadline == 0 || ctx.Err() != nil {
-			return err
+			if around.due {
+				// An earlier run has taken hosts down, so what it opened stays open.
+				return err
+			}
+			return errors.Join(err, around.close(context.WithoutCancel(ctx)))
 		}
 		r.warn("%v; going on, as there is a deadline", err)
 	}
@@ -91,12 +97,6 @@ func share(ctx context.Context, stagesLeft int) (prepare, whole context.Context,
 	prepare, cancelPrepare := context.WithTimeoutCause(ctx, forPods,
 		plan.Problemf(plan.DeadlinePassed, "its hooks and pods did not finish in their %s of the deadline", phrase.Duration(forPods)))
 	return prepare, whole, func() { cancelPrepare(); cancelWhole() }
-}
-
-func inShare(ctx context.Context, stagesLeft int, f func(context.Context) error) error {
-	prepare, _, cancel := share(ctx, stagesLeft)
-	defer cancel()
-	return f(prepare)
 }
 
 // stopStage returns when its hosts are off or have failed, or its time is up.

@@ -111,6 +111,16 @@ func (h *host) counted(ctx context.Context, write func() error) error {
 	return write()
 }
 
+// sweepCountLocks clears away the counting lock of a run that was killed holding it.
+func sweepCountLocks(ctx context.Context, hosts []*host) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	for _, group := range bySite(filter(hosts, func(h *host) bool { return !h.detached && h.facts.Node != nil })) {
+		// It is litter and no more, as the next count takes it over.
+		_, _ = group[0].Site.Locks.Lock(ctx, cluster.CountLock, group[0].holder(), cluster.Sweep)
+	}
+}
+
 // count checks quorum and --max-unavailable against a fresh list.
 func (h *host) count(ctx context.Context) error {
 	return retry(ctx, patient, func(ctx context.Context) error {

@@ -46,8 +46,12 @@ func bySite(hosts []*host) [][]*host {
 // readSites gives each host its node and record, with one list for each site.
 func (r *Runner) readSites(ctx context.Context, hosts []*host) {
 	bounded(bySite(hosts), -1, func(group []*host) {
-		site := group[0].Site
+		site, start := group[0].Site, time.Now()
 		nodes, err := site.Nodes.List(ctx)
+		// Much hangs on a cluster being down, so one lost reply is not enough to say so.
+		for tries := 1; tries < 3 && r.Request.Action != "" && passing(err) && time.Since(start) < brief && pause(ctx, 250*time.Millisecond) == nil; tries++ {
+			nodes, err = site.Nodes.List(ctx)
+		}
 		facts := plan.NewSite(site.Name, nodes, err)
 		byName := make(map[string]*cluster.Node, len(nodes))
 		for i := range nodes {

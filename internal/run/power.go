@@ -49,6 +49,9 @@ func (h *host) softOff(ctx context.Context, limit time.Duration) error {
 			return err
 		}
 	}
+	if h.plan.MayBeStopping && h.facts.Info.Toggles {
+		h.outwaitPossiblePress(ctx, limit)
+	}
 	state, err := h.settledState(ctx, min(patient, h.Host.Power.Timeout), bmc.On, bmc.Off, bmc.PoweringOff)
 	if err != nil || state == bmc.Off {
 		return err
@@ -147,6 +150,16 @@ func (h *host) outwaitEarlierRequest(ctx context.Context, limit time.Duration) (
 		return unless(again, waiting), nil
 	})
 	return again && err == nil, err
+}
+
+// outwaitPossiblePress gives a button press that may have been made its time, or
+// half of what is left of a deadline.
+func (h *host) outwaitPossiblePress(ctx context.Context, limit time.Duration) {
+	if deadline, ok := ctx.Deadline(); ok {
+		limit = min(limit, time.Until(deadline)/2)
+	}
+	// Whatever the BMC reads by then, the caller reads it again.
+	_, _ = h.settledState(ctx, limit, bmc.Off)
 }
 
 // unless returns what is waited for, or nothing once done.

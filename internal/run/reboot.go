@@ -26,16 +26,16 @@ func (r *Runner) reboot(ctx context.Context, hosts []*host) error {
 		return err
 	}
 
-	roll := roll{runner: r, hosts: enrolled, hooks: r.around()}
+	roll := r.newRoll(hosts, enrolled)
 	// Hosts that may be down come first: a gate around the run may depend on them.
 	roll.batches(ctx, first[:1])
-	if err = roll.begin(ctx, unfinished(set), hosts); err == nil {
+	if err = roll.begin(ctx, unfinished(set)); err == nil {
 		roll.batches(ctx, slices.Concat(first[1:], workers))
 		roll.tryAgain(ctx)
 		roll.batches(ctx, planes)
 		roll.tryAgain(ctx)
 	}
-	return errors.Join(err, roll.end(context.WithoutCancel(ctx), hosts))
+	return errors.Join(err, roll.end(context.WithoutCancel(ctx)))
 }
 
 func number(hosts []*host, batches []plan.Batch) {
@@ -53,7 +53,7 @@ func number(hosts []*host, batches []plan.Batch) {
 // preview checks each host as if its turn were now, for a plan that a person will
 // read. In a real run a host that fails here still gets its turn.
 func (r *Runner) preview(ctx context.Context, hosts []*host) {
-	gate := r.around().run(ctx, hooks.Check)
+	gate := r.around(nil).run(ctx, hooks.Check)
 	bounded(hosts, 16, func(h *host) {
 		d := h.planTurn(ctx, 0)
 		h.disconnect()

@@ -15,20 +15,24 @@ import (
 
 // roll gives the hosts of a reboot their turns.
 type roll struct {
-	runner *Runner
-	hosts  []*host
-	hooks  around
+	runner  *Runner
+	hosts   []*host
+	around  *around
+	tainted []*host
 
 	failures int
 	// longest is the longest turn so far that rebooted its host.
 	longest time.Duration
 	// again are the hosts that were put back, and are owed a second turn.
-	again   []*host
-	hadTwo  map[*host]bool
-	tainted []*host
-	// marked carry the annotation which says that the hooks around a run are open.
-	marked []*host
-	opened bool
+	again  []*host
+	hadTwo map[*host]bool
+}
+
+func (r *Runner) newRoll(all, enrolled []*host) *roll {
+	return &roll{
+		runner: r, hosts: enrolled, around: r.around(all), hadTwo: map[*host]bool{},
+		tainted: filter(all, func(h *host) bool { return h.facts.Node != nil && h.facts.Node.HasTaint(cluster.RebootPending) }),
+	}
 }
 
 type turnResult struct {
@@ -40,74 +44,36 @@ type turnResult struct {
 
 // begin runs the hooks around the run and taints the waiting nodes, unless no
 // host is going to start.
-func (l *roll) begin(ctx context.Context, waiting, all []*host) error {
-	l.tainted = filter(all, func(h *host) bool { return h.facts.Node != nil && h.facts.Node.HasTaint(cluster.RebootPending) })
-	if len(l.runner.Around) > 0 {
-		l.marked = filter(all, func(h *host) bool {
-			return h.facts.Node != nil && h.facts.Node.Annotations[cluster.RunHooksAnnotation] != ""
-		})
-		l.opened = len(l.marked) > 0
-	}
+func (l *roll) begin(ctx context.Context, waiting []*host) error {
 	if !slices.ContainsFunc(waiting, func(h *host) bool { return l.mayStart(ctx, h) == nil }) {
 		return nil
 	}
-	if len(l.runner.Around) > 0 {
-		if err := l.hooks.run(ctx, hooks.Check); err != nil {
-			each(waiting, func(h *host) { h.finish(ctx, plan.Refused, plan.ProblemOf(err)) })
-			return nil
-		}
-		if err := l.openHooks(ctx, waiting[0]); err != nil {
-			return err
-		}
+	if err := l.around.run(ctx, hooks.Check); err != nil {
+		each(waiting, func(h *host) { h.finish(ctx, plan.Refused, plan.ProblemOf(err)) })
+		return nil
 	}
-	if len(waiting) > 1 {
-		l.tainted = append(l.tainted, filter(waiting, func(h *host) bool { return !slices.Contains(l.tainted, h) })...)
-		bounded(waiting, 16, func(h *host) {
-			if err := h.setPending(ctx, true); err != nil && ctx.Err() == nil {
-				h.warn("cannot taint its node, so pods may move twice: %v", err)
-			}
-		})
-	}
-	return nil
-}
-
-// openHooks leaves a mark on one node first, so that a rerun after a kill closes
-// the hooks even if it has no host left to reboot.
-func (l *roll) openHooks(ctx context.Context, h *host) error {
-	if len(l.marked) == 0 && h.facts.Node != nil {
-		l.marked = []*host{h}
-		if err := h.mark(ctx, func(n *cluster.Node) { n.Annotations[cluster.RunHooksAnnotation] = "open" }); err != nil {
-			return err
-		}
-	}
-	if err := l.hooks.open(ctx); err != nil {
+	if err := l.around.open(ctx, waiting[0]); err != nil || len(waiting) == 1 {
 		return err
 	}
-	l.opened = true
+	l.tainted = append(l.tainted, filter(waiting, func(h *host) bool { return !slices.Contains(l.tainted, h) })...)
+	bounded(waiting, 16, func(h *host) {
+		if err := h.setPending(ctx, true); err != nil && ctx.Err() == nil {
+			h.warn("cannot taint its node, so pods may move twice: %v", err)
+		}
+	})
 	return nil
 }
 
-// end finishes the hosts that are left, and takes away what begin put in place.
-func (l *roll) end(ctx context.Context, all []*host) error {
-	failed := make(chan error, len(all))
+// end takes away what begin put in place, in this run or in one that was killed.
+func (l *roll) end(ctx context.Context) error {
+	failed := make(chan error, len(l.tainted))
 	bounded(l.tainted, 16, func(h *host) {
 		if err := h.setPending(ctx, false); err != nil {
 			failed <- fmt.Errorf("node %s still has the taint %s, which the next reboot or on removes: %w", h.Host.Node, cluster.RebootPending.Key, err)
 		}
 	})
-	var errs []error
-	if len(failed) > 0 {
-		errs = append(errs, <-failed)
-	}
-	if l.opened {
-		if err := l.hooks.run(ctx, hooks.PostOn); err != nil {
-			return errors.Join(append(errs, err)...)
-		}
-	}
-	for _, h := range l.marked {
-		errs = append(errs, h.mark(ctx, func(n *cluster.Node) { delete(n.Annotations, cluster.RunHooksAnnotation) }))
-	}
-	return errors.Join(errs...)
+	close(failed)
+	return errors.Join(<-failed, l.around.close(ctx))
 }
 
 // mayStart says why the host must not be started now.
@@ -137,9 +103,6 @@ func (l *roll) batches(ctx context.Context, batches []plan.Batch) {
 func (l *roll) tryAgain(ctx context.Context) {
 	again := l.again
 	l.again = nil
-	if l.hadTwo == nil {
-		l.hadTwo = map[*host]bool{}
-	}
 	for _, h := range again {
 		l.hadTwo[h] = true
 	}

@@ -114,6 +114,9 @@ func (r *Runner) Do(ctx context.Context, targets []Target) ([]Outcome, error) {
 			h.finish(ctx, plan.Skipped, errBystander)
 		}
 	})
+	if !r.Request.DryRun && ctx.Err() == nil {
+		sweepCountLocks(ctx, hosts)
+	}
 	r.background.Wait()
 	return outcomes(hosts), err
 }

@@ -29,11 +29,12 @@ func (r *Runner) up(ctx context.Context, hosts []*host) error {
 	r.decide(hosts, plan.Each(planner))
 	stages := r.stagesUp(hosts)
 	set, err := r.approve(ctx, hosts, true)
-	if len(set) == 0 {
+	if err != nil || r.Request.DryRun {
 		return err
+	} else if len(set) == 0 {
+		return r.around(hosts).close(ctx)
 	}
-	around := r.around()
-	if err := around.run(ctx, hooks.PreOn); err != nil {
+	if err := r.around(nil).run(ctx, hooks.PreOn); err != nil {
 		return err
 	}
 
@@ -62,7 +63,9 @@ func (r *Runner) up(ctx context.Context, hosts []*host) error {
 	finishing.Wait()
 
 	r.reportCSRs(ctx, hosts[0].Site)
-	return around.run(ctx, hooks.PostOn)
+	around := r.around(hosts)
+	around.due = true
+	return around.close(ctx)
 }
 
 func (r *Runner) stagesUp(hosts []*host) [][]*host {
