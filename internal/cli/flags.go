@@ -35,7 +35,7 @@ func (c *change) keepGoingFlag() {
 }
 
 func (c *change) keepCordonFlag(when string) {
-	c.cmd.Flags().BoolVar(&c.request.KeepCordon, "keep-cordon", false, "leave the node cordoned "+when+", until a later on")
+	c.cmd.Flags().BoolVar(&c.request.KeepCordon, "keep-cordon", false, "leave the node cordoned "+when+"; it counts as unavailable until a later on")
 }
 
 func (c *change) windowFlag() {
@@ -59,8 +59,10 @@ func (c *change) drainFlags() {
 
 func (c *change) skipDrainFlag() {
 	c.cmd.Flags().BoolVar(&c.request.SkipDrain, "skip-drain", false, "leave the pods where they are; still cordon, and run the other hooks")
-	if c.cmd.Flags().Lookup("surge") != nil {
-		c.cmd.MarkFlagsMutuallyExclusive("skip-drain", "surge")
+	for _, way := range []string{"surge", "grace-period", "skip-stuck-after"} {
+		if c.cmd.Flags().Lookup(way) != nil {
+			c.cmd.MarkFlagsMutuallyExclusive("skip-drain", way)
+		}
 	}
 }
 

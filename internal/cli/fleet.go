@@ -59,5 +59,5 @@ func caller() run.Caller {
 		name = u.Username
 	}
 	machine, _ := os.Hostname()
-	return run.Caller{By: cmp.Or(os.Getenv("SUDO_USER"), name) + "@" + machine, Run: rand.Text()[:12], BootID: process.BootID()}
+	return run.Caller{By: cmp.Or(os.Getenv("SUDO_USER"), name) + "@" + machine, Run: rand.Text()[:12], BootID: process.BootID(), Hostname: machine}
 }

@@ -57,11 +57,18 @@ func (n *Node) Restore(r *Record) {
 		n.Cordoned = false
 	}
 	for _, label := range r.Before.AddedLabels {
-		delete(n.Labels, label)
+		if n.Labels[label] == "true" {
+			delete(n.Labels, label)
+		}
 	}
 	n.RemoveTaint(OutOfService)
 	n.RemoveTaint(RebootPending)
 	r.Before.Cordoned, r.Before.AddedLabels = nil, nil
+}
+
+// Littered reports whether the node carries a taint of nodepower's.
+func (n Node) Littered() bool {
+	return slices.Contains(n.Taints, OutOfService) || slices.Contains(n.Taints, RebootPending)
 }
 
 // CordonIsOurs reports whether the node was schedulable until nodepower cordoned it.

@@ -13,6 +13,10 @@ var ErrLockLost = errors.New("another command took this host's lock")
 // unavailable nodes are counted. No node has this name.
 const CountLock = ""
 
+// RunLock is the name of the lock that a reboot holds while hooks with
+// "scope: run" are open. No node or host has this name.
+const RunLock = ".run-hooks"
+
 // Holder is a process that holds a lock.
 type Holder struct {
 	// Who is for people: user@machine and the process id.

@@ -67,6 +67,9 @@ type Record struct {
 	StoppedBootID string `json:"stoppedBootID,omitempty"`
 	// Deadline ends the last shutdown request's time.
 	Deadline time.Time `json:"deadline,omitzero"`
+	// Kept means that a finished command left the node out of service on purpose,
+	// so that a later one's failure does not put it back.
+	Kept bool `json:"kept,omitempty"`
 	// PostOffDue is set from the reading of Off until the postOff hooks have run.
 	PostOffDue bool `json:"postOffDue,omitempty"`
 
@@ -94,9 +97,10 @@ type Before struct {
 	Workloads []Moved `json:"workloads,omitempty"`
 }
 
-// Moved is a workload, with the number of its pods that were not Ready anyway.
+// Moved is a workload, with the numbers of its pods that were Ready and were not.
 type Moved struct {
 	Workload
+	Ready   int `json:"ready,omitempty"`
 	Unready int `json:"unready,omitempty"`
 }
 

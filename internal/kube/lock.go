@@ -36,8 +36,8 @@ type holderNote struct {
 }
 
 func leaseName(node string) string {
-	if node == cluster.CountLock {
-		return "nodepower"
+	if node == cluster.CountLock || node == cluster.RunLock {
+		return "nodepower" + node
 	}
 	if name := "nodepower-" + node; len(name) <= validation.DNS1123SubdomainMaxLength {
 		return name

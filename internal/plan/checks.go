@@ -33,8 +33,8 @@ func checkRecord(f Facts) *Problem {
 	case f.Standalone():
 		return Problemf(BadRecord, "%v; see to its hooks by hand, then delete hosts/%s.json in the state folder", e, f.Host.Name)
 	}
-	return Problemf(BadRecord, "%v; see to its hooks by hand, then run `kubectl annotate node %s %s-` and, once it is up, `kubectl uncordon %[2]s`",
-		e, f.Host.Node, cluster.RecordAnnotation)
+	return Problemf(BadRecord, "%v; see to its hooks by hand, then run `kubectl annotate node %s %s-` and `nodepower on %s`, and remove the node's cordon and exclude-from labels if they were nodepower's",
+		e, f.Host.Node, cluster.RecordAnnotation, f.Host.Name)
 }
 
 func checkBMC(f Facts) *Problem {

@@ -33,9 +33,7 @@ func Claim(req Request, f Facts, n cluster.Node, old *cluster.Record, by string,
 
 	switch {
 	case req.Action == cluster.ActionClusterDown:
-		if r.Outage == nil {
-			r.Outage = &cluster.Outage{WasOff: isOff, Held: old != nil}
-		}
+		r.Outage = outage(f, n, old)
 	case req.Tag == "":
 		// A person has taken the host over: nothing may wake it but a plain on.
 		r.Tag, r.Outage, r.Action, r.By = "", nil, req.Action, by
@@ -64,9 +62,19 @@ func Claim(req Request, f Facts, n cluster.Node, old *cluster.Record, by string,
 	return r
 }
 
+// outage notes how "cluster down" first found a host. With its BMC silent, a host
+// whose node is down is taken for off until a rerun reads otherwise.
+func outage(f Facts, n cluster.Node, old *cluster.Record) *cluster.Outage {
+	read := checkBMC(f) == nil
+	if old != nil && old.Outage != nil {
+		return &cluster.Outage{WasOff: old.Outage.WasOff && (!read || f.Power == bmc.Off), Held: old.Outage.Held}
+	}
+	return &cluster.Outage{WasOff: read && f.Power == bmc.Off || !read && (old.In(cluster.Off) || !n.Ready), Held: old != nil}
+}
+
 // Undoable reports whether a run that found this record, or none, may put the
 // node back in service when it fails. It may not if a shutdown could still take
 // effect, or if an earlier command left the node out of service on purpose.
 func Undoable(found *cluster.Record) bool {
-	return found == nil || found.In(cluster.Draining) || found.In(cluster.Drained) && !found.Of(cluster.ActionDrain)
+	return found == nil || !found.Phase.PowerTouched() && !found.Kept
 }

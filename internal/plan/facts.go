@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/nodepower/nodepower/bmc"
 	"github.com/nodepower/nodepower/hooks"
@@ -21,6 +22,7 @@ type Facts struct {
 	Record    *cluster.Record
 	RecordErr error
 	Pods      []cluster.Pod
+	PodsErr   error
 	// Self means that nodepower runs on this host.
 	Self bool
 
@@ -63,6 +65,19 @@ func NewSite(name string, nodes []cluster.Node, err error) *Site {
 	return s
 }
 
+// IsSelf reports whether a host is the machine that nodepower runs on: by its
+// node's boot ID or, where there is none to read, by name.
+func IsSelf(h inventory.Host, nodeBootID, ownBootID, hostname string) bool {
+	if nodeBootID != "" {
+		return nodeBootID == ownBootID
+	}
+	short, _, _ := strings.Cut(hostname, ".")
+	return hostname != "" && slices.ContainsFunc([]string{h.Name, h.Node}, func(name string) bool {
+		first, _, _ := strings.Cut(name, ".")
+		return strings.EqualFold(name, short) || strings.EqualFold(name, hostname) || strings.EqualFold(first, hostname)
+	})
+}
+
 // Standalone reports whether the host is in no cluster.
 func (f Facts) Standalone() bool { return f.Host.Cluster == "" }
 
@@ -80,6 +95,10 @@ func (f Facts) cordoned() bool { return f.Standalone() || f.Node != nil && f.Nod
 
 // emptied reports whether the drain's forecast has nothing left to do.
 func (f Facts) emptied() bool {
+	if f.CheckErr != nil && len(f.Checked.Pods) == 0 {
+		// There is no forecast.
+		return f.PodsErr == nil && len(Releasable(f.Pods)) == 0
+	}
 	return !slices.ContainsFunc(f.Checked.Pods, func(p hooks.Pod) bool {
 		return p.Fate != hooks.Stay && p.Fate != hooks.Delete
 	})

@@ -32,7 +32,11 @@ func Fence(req Request, f Facts) Decision {
 		return d.end(Unchanged, nil)
 	}
 	d.guardHardOff(req, f)
-	d.refuseUnlessAllowed(req, checkSelf(f))
+	// Nothing would be left to read Off and release the pods, so there is no waiver.
+	d.refuse(checkSelf(f))
+	if f.ControlPlane() && passwordInside(f) && countControlPlanes(f.Site.Nodes, []string{f.Host.Node}).lost() {
+		d.alert("the API server stops with it, and holds the only copy of the BMC password that starts it again")
+	}
 	d.refuseUnlessAllowed(req, checkMetal3(f))
 	if f.Standalone() {
 		return d.take(Cordon, Prepare, PowerOff, PostOff)

@@ -35,6 +35,10 @@ func Identify(f Facts) Identity {
 	}
 	settle := fmt.Sprintf("if the address is right, add `uuid: %s` under the host's bmc (bmc.uuid)", reported)
 
+	owners := f.Site.ownersOf(got)
+	if len(owners) == 1 && owners[0] != f.Host.Node && !got.placeholder() {
+		return Identity{Mismatched, fmt.Sprintf("the BMC belongs to node %s, whose UUID %s it reports, and no bmc.uuid overrides that; correct bmc.address, or delete that node if it is a leftover", owners[0], reported)}
+	}
 	if pinned, ok := parseUUID(f.Host.BMC.UUID); ok {
 		switch {
 		case !got.same(pinned):
@@ -47,14 +51,11 @@ func Identify(f Facts) Identity {
 		return Identity{Unproven, "the BMC reports the placeholder UUID " + reported}
 	}
 
-	owners := f.Site.ownersOf(got)
 	switch {
 	case len(owners) > 1:
 		return Identity{Unproven, fmt.Sprintf("the nodes %s share UUID %s", phrase.Some(owners), reported)}
-	case len(owners) == 1 && owners[0] == f.Host.Node:
-		return Identity{Verdict: Verified}
 	case len(owners) == 1:
-		return Identity{Mismatched, fmt.Sprintf("the BMC belongs to node %s, whose UUID it reports; correct bmc.address or, %s", owners[0], settle)}
+		return Identity{Verdict: Verified}
 	case f.Standalone() || f.Node == nil:
 		return Identity{Unproven, "there is no node to compare the BMC's UUID with; " + settle}
 	}

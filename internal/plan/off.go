@@ -57,6 +57,7 @@ func (l *leavers) with(f Facts) *leavers {
 func off(req Request, f Facts, gone *leavers) Decision {
 	var d Decision
 	d.requireNode(req, f)
+	d.refuse(ProblemOf(f.PodsErr))
 	d.refuse(checkBMC(f))
 	d.identify(f)
 	switch {
@@ -72,7 +73,7 @@ func off(req Request, f Facts, gone *leavers) Decision {
 	d.guardPowerOff(req, f)
 	d.guardCluster(req, f, gone.with(f))
 	if req.Tag != "" && f.Record != nil && f.Record.Tag != req.Tag {
-		d.warn("it was in maintenance already, so `on --tag %s` will not wake it", req.Tag)
+		d.alert("it was in maintenance already, so `on --tag %s` will not wake it", req.Tag)
 	}
 	if steps := resume(f); steps != nil && req.Action != cluster.ActionDrain {
 		return d.take(steps...)
@@ -82,10 +83,10 @@ func off(req Request, f Facts, gone *leavers) Decision {
 	if req.Action != cluster.ActionDrain {
 		return d.take(Cordon, Prepare, Recheck, PowerOff, PostOff)
 	}
-	if d.Result != Refused && f.Record.In(cluster.Drained) && f.Record.Of(cluster.ActionDrain) && f.cordoned() && f.emptied() {
+	if d.Result != Refused && f.Record.In(cluster.Drained) && f.Record.Kept && f.cordoned() && f.emptied() {
 		return d.end(Unchanged, nil)
 	}
-	return d.take(Cordon, Prepare)
+	return d.take(Cordon, Prepare, Recheck)
 }
 
 // resume returns what is left for a host that was prepared and asked to shut

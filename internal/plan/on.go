@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"github.com/nodepower/nodepower/bmc"
@@ -47,11 +48,11 @@ func On(req Request, f Facts) Decision {
 
 	running := f.BMCErr == nil && f.Power == bmc.On
 	switch {
-	case running && req.NoWait && (r == nil || !r.Phase.PowerTouched() || r.In(cluster.OnRequested) && !f.Node.HasTaint(cluster.OutOfService)):
+	case running && req.NoWait && (r == nil || !r.Phase.PowerTouched() || r.In(cluster.OnRequested) && !slices.Contains(f.Node.Taints, cluster.OutOfService)):
 		return d.end(Unchanged, nil)
 	case req.NoWait:
 		return d.take(PreOn, PowerOn)
-	case running && r == nil && ready && !f.Node.HasTaint(cluster.RebootPending):
+	case running && r == nil && ready && !f.Node.Littered():
 		if f.Node.Cordoned {
 			d.warn("someone else has cordoned node %s, and it stays so", f.Host.Node)
 		}

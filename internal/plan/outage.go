@@ -13,14 +13,12 @@ import (
 // Down plans "cluster down" for all the hosts of one cluster.
 func Down(req Request, facts []Facts, _ time.Time) []Decision {
 	var inside []string
-	begun := false
-	planes := Planes(req, facts)
-	for i, f := range facts {
+	for _, f := range facts {
 		if passwordInside(f) {
 			inside = append(inside, f.Host.Name)
 		}
-		begun = begun || (f.Power == bmc.Off || f.Power == bmc.PoweringOff) && (planes == nil || planes[i])
 	}
+	begun := controlPlaneStopped(req, facts)
 
 	decisions := make([]Decision, len(facts))
 	for i, f := range facts {
@@ -36,6 +34,18 @@ func Down(req Request, facts []Facts, _ time.Time) []Decision {
 		decisions[i] = d.down(req, f)
 	}
 	return decisions
+}
+
+// controlPlaneStopped reports whether a control plane is off or on its way. Where
+// nothing says which hosts those are, it takes most of the hosts to be off.
+func controlPlaneStopped(req Request, facts []Facts) bool {
+	planes, stopped := Planes(req, facts), 0
+	for i, f := range facts {
+		if (f.Power == bmc.Off || f.Power == bmc.PoweringOff) && (planes == nil || planes[i]) {
+			stopped++
+		}
+	}
+	return planes != nil && stopped > 0 || stopped > len(facts)/2
 }
 
 func (d Decision) down(req Request, f Facts) Decision {
@@ -66,9 +76,17 @@ func (d Decision) down(req Request, f Facts) Decision {
 	if steps := resume(f); steps != nil {
 		return d.take(steps...)
 	}
+	if d.MayBeStopping {
+		// Hooks would need the cluster that has gone.
+		return d.take(Cordon, PowerOff, PostOff)
+	}
 	if checkReady(f) != nil {
 		d.warn("node %s is not Ready, so its pods cannot be stopped first", f.Host.Node)
 		return d.take(Cordon, PowerOff, PostOff)
+	}
+	if req.Deadline > 0 && f.CheckErr != nil {
+		d.alert("%v; going on, as there is a deadline", f.CheckErr)
+		f.CheckErr = nil
 	}
 	d.heedHooks(f)
 	return d.take(Cordon, Prepare, PowerOff, PostOff)
@@ -86,9 +104,23 @@ func Up(req Request, f Facts, blackout bool) Decision {
 	case outage == nil && f.Record != nil && !f.Record.Of(cluster.ActionClusterUp):
 		return d.end(Skipped, Problemf(InMaintenance, "%s ran %q on it, apart from any outage; `nodepower on %s` ends that", f.Record.By, f.Record.Action, f.Host.Name))
 	case f.Record == nil && f.Power == bmc.Off && !blackout:
-		return d.end(Skipped, Problemf(IsOff, "cluster down did not stop it; `nodepower on %s` starts it", f.Host.Name))
+		d.alert("it is off and stays so, as cluster down did not stop it; `nodepower on %s` starts it", f.Host.Name)
+		return d.end(Skipped, Problemf(IsOff, "cluster down did not stop it"))
 	}
 	return On(req, f)
+}
+
+// Blackout reports whether the cluster went down without "cluster down", so that
+// nothing tells which workers were off before. dark means that this run found the
+// API server down; a run that did so and was killed has left records.
+func Blackout(facts []Facts, dark bool) bool {
+	for _, f := range facts {
+		if OutageOf(f) != nil {
+			return false
+		}
+		dark = dark || f.Record.Of(cluster.ActionClusterUp)
+	}
+	return dark
 }
 
 // OutageOf returns what "cluster down" noted of the host, or nil.
@@ -122,13 +154,22 @@ func labelledControlPlane(f Facts) bool {
 	return role == "control-plane" || role == "master" || cluster.Node{Labels: f.Host.Labels}.ControlPlane()
 }
 
-// UpWarning says what "cluster up" would get wrong with only the inventory to go
-// by. It is empty if nothing.
-func UpWarning(req Request, facts []Facts) string {
-	blind := make([]Facts, len(facts))
+// DownWarnings says what the inventory lacks for taking a cluster down and up.
+func DownWarnings(req Request, facts []Facts) (warnings []string) {
+	blind, listed := make([]Facts, len(facts)), map[string]bool{}
 	for i, f := range facts {
-		blind[i] = Facts{Host: f.Host}
+		blind[i], listed[f.Host.Node] = Facts{Host: f.Host}, true
 	}
+	var strangers []string
+	for _, n := range facts[0].Site.Nodes {
+		if !listed[n.Name] {
+			strangers = append(strangers, n.Name)
+		}
+	}
+	if len(strangers) > 0 {
+		warnings = append(warnings, "the inventory has no host for node "+phrase.Some(strangers)+", which will be neither cordoned nor shut down")
+	}
+
 	known := Planes(req, blind)
 	var unmarked []string
 	for i, f := range facts {
@@ -136,10 +177,10 @@ func UpWarning(req Request, facts []Facts) string {
 			unmarked = append(unmarked, f.Host.Name)
 		}
 	}
-	if len(unmarked) == 0 {
-		return ""
+	if len(unmarked) > 0 {
+		warnings = append(warnings, "the inventory does not mark "+phrase.Some(unmarked)+" as control planes, so cluster up may have to start every host to find them; give them the label role: control-plane")
 	}
-	return "the inventory does not mark " + phrase.Some(unmarked) + " as control planes, so cluster up may have to start every host to find them; give them the label role: control-plane"
+	return warnings
 }
 
 // stageOf counts from 1. A host that no selector matches is in stage 0.

@@ -92,6 +92,8 @@ type Decision struct {
 	Steps    []Step
 	Problems []*Problem
 	Warnings []string
+	// Alerts are the warnings that need a person even if all goes well.
+	Alerts   []string
 	Identity Identity
 	// MayBeStopping means that an earlier run may have asked for a shutdown, and
 	// the record that would tell cannot be read.
@@ -103,6 +105,10 @@ func (d Decision) Has(step Step) bool { return slices.Contains(d.Steps, step) }
 
 func (d *Decision) warn(format string, args ...any) {
 	d.Warnings = append(d.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (d *Decision) alert(format string, args ...any) {
+	d.Alerts = append(d.Alerts, fmt.Sprintf(format, args...))
 }
 
 // refuse adds p, if there is one, as a reason to refuse.

@@ -29,6 +29,10 @@ func Rebooted(n cluster.Node, r *cluster.Record) bool {
 // Enrol decides, from its node alone, whether a host takes part in a reboot.
 func Enrol(req Request, f Facts) Decision {
 	var d Decision
+	if f.Site.down() && (req.Campaign != "" || req.NodeSelector.String() != "") {
+		d.refuse(Problemf(NoCluster, "the nodes say which hosts are due, and %v; if a control plane is off, `nodepower on` starts it", f.Site.Err))
+		return d
+	}
 	d.requireNode(req, f)
 	switch {
 	case d.Result == Refused && f.Site.Err == nil:
@@ -54,6 +58,10 @@ func Enrol(req Request, f Facts) Decision {
 	return d.take(slices.Concat(goingDown, comingUp)...)
 }
 
+func stoppedByAnother() *Problem {
+	return Problemf(IsOff, "someone else turned it off in the middle of its reboot; `nodepower on` starts it when they are done")
+}
+
 func leftOff() *Problem { return Problemf(IsOff, "it is off, and reboot starts only what it stopped") }
 
 // Reboot plans one host's turn. longest is the longest turn of this run so far.
@@ -62,7 +70,11 @@ func Reboot(req Request, f Facts, now time.Time, longest time.Duration) Decision
 	d := Enrol(req, f)
 	r := f.Record
 	switch {
-	case d.Result != Planned || !d.Has(PowerOff):
+	case d.Result != Planned:
+		return d
+	case !d.Has(PowerOff) && f.Power == bmc.Off && f.Node.BootID != r.StoppedBootID:
+		return d.end(Failed, stoppedByAnother())
+	case !d.Has(PowerOff):
 		return d
 	case r.In(cluster.Off, cluster.OnRequested, cluster.OffRequested) && f.Power == bmc.Off && (r.PostOffDue || r.In(cluster.OffRequested)):
 		return d.take(slices.Concat([]Step{Cordon, PostOff}, comingUp)...)
@@ -71,7 +83,7 @@ func Reboot(req Request, f Facts, now time.Time, longest time.Duration) Decision
 	case f.Power == bmc.Off && r == nil:
 		return d.end(Skipped, leftOff())
 	case f.Power == bmc.Off:
-		return d.end(Failed, Problemf(IsOff, "someone else turned it off in the middle of its reboot"))
+		return d.end(Failed, stoppedByAnother())
 	}
 	if r == nil {
 		if p := CheckWindow(req.Window, now, longest); p != nil {
@@ -142,6 +154,17 @@ func Workloads(f Facts) []cluster.Workload {
 		}
 	}
 	return workloads
+}
+
+// Health counts a workload's pods.
+func Health(w cluster.Workload, pods []cluster.Pod) cluster.Moved {
+	health := cluster.Moved{Workload: w, Unready: len(Unready(pods))}
+	for _, p := range pods {
+		if p.Ready && !p.Terminating {
+			health.Ready++
+		}
+	}
+	return health
 }
 
 // Unready returns the pods that are meant to serve and do not.

@@ -2,11 +2,14 @@ package report
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"maps"
 	"math"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf16"
 
 	"github.com/nodepower/nodepower/internal/cluster"
 	"github.com/nodepower/nodepower/internal/journal"
@@ -108,8 +111,24 @@ func (a Answer) WriteJSON(w io.Writer) error {
 		// Two objects become one: without the first's "\n}" and the second's "{".
 		text = append(append(text[:len(text)-2], ','), more[1:]...)
 	}
-	_, err = w.Write(append(text, '\n'))
+	_, err = io.WriteString(w, escapeUnprintable(string(text))+"\n")
 	return err
+}
+
+// escapeUnprintable escapes what encoding/json lets through and a terminal may act
+// on, such as the C1 controls. Those can only stand inside strings.
+func escapeUnprintable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if r == '\n' || unicode.IsGraphic(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
 }
 
 // fields are the members that only some commands have.

@@ -197,15 +197,20 @@ func (p *Progress) draw(lasting string) {
 		hostWidth, stepWidth = max(hostWidth, len(a.host)), max(stepWidth, len(a.step))
 	}
 	for _, a := range shown {
-		line := []rune(strings.TrimSpace(fmt.Sprintf("%-*s  %-*s %6s  %s", hostWidth, a.host, stepWidth, a.step, a.spent(), a.state())))
-		if len(line) >= width {
-			line = append(line[:max(width-2, 0)], '…')
-		}
-		screen.WriteString(string(line) + "\n")
+		line := strings.TrimSpace(fmt.Sprintf("%-*s  %-*s %6s  %s", hostWidth, a.host, stepWidth, a.step, a.spent(), a.state()))
+		screen.WriteString(fit(line, width-1) + "\n")
 	}
 	if p.drawn = len(shown); len(p.active) > len(shown) {
 		fmt.Fprintf(&screen, "and %d more\n", len(p.active)-len(shown))
 		p.drawn++
 	}
 	fmt.Fprint(p.out, screen.String())
+}
+
+// fit cuts a line to so many columns. No character takes more columns than bytes.
+func fit(line string, columns int) string {
+	if len(line) <= columns {
+		return line
+	}
+	return strings.ToValidUTF8(line[:max(columns-1, 0)], "") + "…"
 }

@@ -24,6 +24,9 @@ func (h *host) adopt(d plan.Decision) {
 		h.blockers = h.facts.Checked.Blockers
 	}
 	h.warnAll(d.Warnings)
+	for _, text := range d.Alerts {
+		h.tell(Alerted, text)
+	}
 }
 
 // approve finishes the hosts that have nothing to do or may not do it, and

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodepower/nodepower/hooks"
 	"github.com/nodepower/nodepower/internal/cluster"
+	"github.com/nodepower/nodepower/internal/plan"
 )
 
 // around runs the hooks that have "scope: run". They keep no state, so all there
@@ -55,9 +56,31 @@ func (a *around) run(ctx context.Context, stage hooks.Stage) error {
 	return err
 }
 
+// lock keeps two reboots from opening and closing the same hooks under each other.
+func (a *around) lock(ctx context.Context, hosts []*host) (unlock func(), err error) {
+	var locks []cluster.Lock
+	unlock = func() {
+		for _, lock := range locks {
+			release(ctx, lock)
+		}
+	}
+	for _, group := range bySite(filter(hosts, func(h *host) bool { return len(a.runner.Around) > 0 && !h.detached })) {
+		lock, err := group[0].Site.Locks.Lock(ctx, cluster.RunLock, group[0].holder(), cluster.Try)
+		if held, ok := errors.AsType[*cluster.HeldError](err); ok {
+			err = plan.Problemf(plan.Locked, "%s is running a reboot whose hooks with scope: run are still open", held.Holder.Who)
+		}
+		if err != nil {
+			unlock()
+			return nil, err
+		}
+		locks = append(locks, lock)
+	}
+	return unlock, nil
+}
+
 // open marks h's node, unless one is marked, and runs the preOff hooks.
 func (a *around) open(ctx context.Context, h *host) error {
-	if len(a.runner.Around) > 0 && len(a.marked) == 0 && h.facts.Node != nil {
+	if len(a.runner.Around) > 0 && len(a.marked) == 0 {
 		a.marked = []*host{h}
 		if err := h.mark(ctx, func(n *cluster.Node) { n.Annotations[cluster.RunHooksAnnotation] = "open" }); err != nil {
 			return err

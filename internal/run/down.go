@@ -3,8 +3,8 @@ package run
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
-	"time"
 
 	"github.com/nodepower/nodepower/hooks"
 	"github.com/nodepower/nodepower/internal/cluster"
@@ -23,52 +23,92 @@ func (r *Runner) down(ctx context.Context, hosts []*host) error {
 	r.observe(ctx, hosts)
 	r.decide(hosts, plan.Down)
 	stages := r.stages(hosts)
-	if warning := plan.UpWarning(r.Request, factsOf(hosts)); warning != "" {
+	for _, warning := range plan.DownWarnings(r.Request, factsOf(hosts)) {
 		r.warn("%s", warning)
 	}
 	around := r.around(hosts)
-	if err := around.run(ctx, hooks.Check); err != nil {
-		refuseAll(hosts, err)
+	// Without the API server, the hooks have been opened and the cluster has gone.
+	begun := hosts[0].plan.MayBeStopping
+	if !begun {
+		refuseAll(hosts, r.beforeStages(ctx, func(ctx context.Context) error { return around.run(ctx, hooks.Check) }))
 	}
 	set, err := r.approve(ctx, hosts, r.Request.KeepGoing)
 
-	set = r.together(ctx, set, (*host).lockAsPlanned)
+	set = r.together(ctx, set, (*host).lockForOutage)
 	if len(set) == 0 {
 		return err
 	}
-	opening, _, cancel := share(ctx, len(stages)+1)
-	defer cancel()
-	if err := around.open(opening, set[0]); err != nil {
-		if r.Request.Deadline == 0 || ctx.Err() != nil {
-			if around.due {
-				// An earlier run has taken hosts down, so what it opened stays open.
-				return err
-			}
-			return errors.Join(err, around.close(context.WithoutCancel(ctx)))
-		}
-		r.warn("%v; going on, as there is a deadline", err)
+	if !begun {
+		err = r.beforeStages(ctx, func(ctx context.Context) error { return around.open(ctx, set[0]) })
+	}
+	if err != nil && around.due {
+		// An earlier run has taken hosts down, so what it opened stays open.
+		return err
+	} else if err != nil {
+		return errors.Join(err, around.close(context.WithoutCancel(ctx)))
 	}
 	each(set, func(h *host) {
-		if err := h.claim(ctx); err != nil {
+		if err := h.claimForOutage(ctx); err != nil {
 			h.conclude(ctx, err)
 		}
 	})
 
 	// A host that is slow to go off is still watched while later stages run.
 	var stragglers sync.WaitGroup
+	self := filter(unfinished(set), func(h *host) bool { return h.facts.Self })
 	for i := range stages {
 		stages[i] = unfinished(stages[i])
 	}
 	for i, stage := range stages {
-		r.stopStage(ctx, stage, len(stages)-i, &stragglers)
+		r.stopStage(ctx, stage, self, len(stages)-i, &stragglers)
 	}
 	stragglers.Wait()
-	return around.run(ctx, hooks.PostOff)
+	err = around.run(ctx, hooks.PostOff)
+	each(self, func(h *host) { h.shutDownSelf(ctx) })
+	return err
+}
+
+// beforeStages runs f as a preamble. With a deadline the power is about to fail,
+// so a failure of f is no reason to stop.
+func (r *Runner) beforeStages(ctx context.Context, f func(context.Context) error) error {
+	part, cancel := preamble(ctx)
+	defer cancel()
+	err := cause(part, f(part))
+	if err == nil || r.Request.Deadline == 0 || ctx.Err() != nil {
+		return err
+	}
+	r.Emit(Event{Kind: Alerted, Text: err.Error() + "; going on, as there is a deadline"})
+	return nil
+}
+
+// lockForOutage does not spend a deadline on a holder that gives no sign of life.
+func (h *host) lockForOutage(ctx context.Context) error {
+	part, cancel := preamble(ctx)
+	defer cancel()
+	err := h.lockAsPlanned(part)
+	if err != nil && part.Err() != nil && ctx.Err() == nil {
+		return h.takeLock(ctx, cluster.Steal)
+	}
+	return err
+}
+
+// claimForOutage does not spend a deadline on an API server that takes no write.
+func (h *host) claimForOutage(ctx context.Context) error {
+	part, cancel := preamble(ctx)
+	defer cancel()
+	err := cause(part, h.claim(part))
+	if err == nil || h.req.Deadline == 0 {
+		return err
+	}
+	if err := h.detach(ctx, err); err != nil {
+		return err
+	}
+	return h.claim(ctx)
 }
 
 func refuseAll(hosts []*host, err error) {
 	for _, h := range hosts {
-		if h.plan.Result == plan.Planned {
+		if err != nil && h.plan.Result == plan.Planned {
 			h.adopt(plan.Decision{Result: plan.Refused, Problems: []*plan.Problem{plan.ProblemOf(err)}})
 		}
 	}
@@ -86,40 +126,26 @@ func (r *Runner) stages(hosts []*host) [][]*host {
 	return stages
 }
 
-// share returns the contexts in which a stage stops its pods, and in which it is waited for.
-func share(ctx context.Context, stagesLeft int) (prepare, whole context.Context, cancel func()) {
-	deadline, ok := ctx.Deadline()
-	if !ok {
-		return ctx, ctx, func() {}
-	}
-	forPods, forAll := plan.Share(time.Until(deadline), stagesLeft)
-	whole, cancelWhole := context.WithTimeout(ctx, forAll)
-	prepare, cancelPrepare := context.WithTimeoutCause(ctx, forPods,
-		plan.Problemf(plan.DeadlinePassed, "its hooks and pods did not finish in their %s of the deadline", phrase.Duration(forPods)))
-	return prepare, whole, func() { cancelPrepare(); cancelWhole() }
-}
-
 // stopStage returns when its hosts are off or have failed, or its time is up.
-func (r *Runner) stopStage(ctx context.Context, stage []*host, stagesLeft int, stragglers *sync.WaitGroup) {
+func (r *Runner) stopStage(ctx context.Context, stage, self []*host, stagesLeft int, stragglers *sync.WaitGroup) {
 	prepare, whole, cancel := share(ctx, stagesLeft)
 	defer cancel()
 	each(stage, func(h *host) { h.stopPods(ctx, prepare) })
-	stage = unfinished(stage)
+	stage = filter(stage, func(h *host) bool { return !h.facts.Self })
 
 	if stagesLeft == 1 {
 		// The API server goes with this stage, so all that it must hold is written now.
-		each(stage, func(h *host) { h.leaveCluster(ctx) })
+		each(unfinished(slices.Concat(stage, self)), func(h *host) { h.leaveCluster(ctx) })
 	}
 	others := make(chan struct{})
 	stragglers.Go(func() {
 		defer close(others)
-		each(filter(stage, func(h *host) bool { return !h.facts.Self }), func(h *host) { h.shutDownForOutage(ctx) })
+		each(stage, func(h *host) { h.shutDownForOutage(ctx) })
 	})
 	select {
 	case <-others:
 	case <-whole.Done():
 	}
-	each(filter(stage, func(h *host) bool { return h.facts.Self }), func(h *host) { h.shutDownForOutage(ctx) })
 }
 
 // stopPods prepares a host within its share of the time. With a deadline, the
@@ -163,4 +189,15 @@ func (h *host) shutDownForOutage(ctx context.Context) {
 		return
 	}
 	h.finishDown(ctx)
+}
+
+// shutDownSelf comes after all else, as it takes this process with it. That may
+// be just past the deadline.
+func (h *host) shutDownSelf(ctx context.Context) {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		var cancel context.CancelFunc
+		ctx, cancel = afterwards(ctx, brief)
+		defer cancel()
+	}
+	h.shutDownForOutage(ctx)
 }

@@ -35,7 +35,7 @@ func (h *host) fence(ctx context.Context) error {
 	if err := h.runHooks(ctx, hooks.PreOff); err != nil {
 		h.warn("%v", err)
 	}
-	if err := h.hardOff(ctx); err != nil || h.facts.Self {
+	if err := h.hardOff(ctx); err != nil {
 		return err
 	}
 	h.note("the BMC reads Off")

@@ -38,8 +38,8 @@ type host struct {
 	detached bool
 	// claimed means that this run may have written the record.
 	claimed bool
-	// sent means that a request to power off may have reached the BMC.
-	sent bool
+	// committed means that the host is off or may go off, so nothing is undone.
+	committed bool
 	// woken means that this run found the power off and asked for it. If the
 	// record could not be told so at the time, that was done blind.
 	woken, blind bool
@@ -61,6 +61,8 @@ type host struct {
 
 // key is the host's name at its site.
 func (h *host) key() string { return cmp.Or(h.Host.Node, h.Host.Name) }
+
+func (h *host) standalone() bool { return h.Host.Cluster == "" }
 
 func (h *host) emit(kind EventKind, text string) {
 	h.runner.Emit(Event{Kind: kind, Host: h.Host.Name, Text: text})

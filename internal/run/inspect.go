@@ -55,7 +55,7 @@ const fewHosts = 4
 
 func countPods(ctx context.Context, hosts []*host) map[*host]int {
 	counts := map[*host]int{}
-	for _, group := range bySite(filter(hosts, func(h *host) bool { return h.facts.Node != nil && !h.facts.Standalone() })) {
+	for _, group := range bySite(filter(hosts, func(h *host) bool { return h.facts.Node != nil && !h.standalone() })) {
 		byNode, err := podsByNode(ctx, group)
 		for _, h := range group {
 			if err != nil {

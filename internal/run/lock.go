@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/nodepower/nodepower/bmc"
 	"github.com/nodepower/nodepower/internal/cluster"
 	"github.com/nodepower/nodepower/internal/plan"
 )
@@ -24,15 +25,23 @@ func (h *host) takeLock(ctx context.Context, mode cluster.LockMode) (err error) 
 	return err
 }
 
-// lockAsPlanned locks the host, and fails if another command has been at its
-// record since the plan was made.
+// lockAsPlanned locks the host, and fails if the plan is out of date: the
+// question may have been open for any time.
 func (h *host) lockAsPlanned(ctx context.Context) error {
 	if err := h.takeLock(ctx, cluster.Try); err != nil {
 		return err
 	}
 	changed, err := h.refresh(ctx)
+	if err == nil && h.isOff() {
+		var state bmc.State
+		state, err = h.settledState(ctx, brief, bmc.Off, bmc.On, bmc.PoweringOn)
+		changed = changed || err == nil && state != bmc.Off
+	}
 	if changed {
-		return plan.Problemf(plan.Locked, "another command changed it after the plan was made")
+		return plan.Problemf(plan.Locked, "someone changed it after the plan was made")
+	}
+	if p := plan.CheckWindow(h.req.Window, time.Now(), 0); p != nil && h.plan.Has(plan.Prepare) {
+		return p
 	}
 	return err
 }
@@ -106,6 +115,11 @@ func (h *host) counted(ctx context.Context, write func() error) error {
 	}
 	defer release(ctx, lock)
 	if err := h.count(ctx); err != nil {
+		return err
+	}
+	if err := retry(ctx, brief, lock.Confirm); errors.Is(err, cluster.ErrLockLost) {
+		return plan.Problemf(plan.Locked, "another command took over the cluster's counting lock")
+	} else if err != nil {
 		return err
 	}
 	return write()

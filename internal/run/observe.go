@@ -21,7 +21,9 @@ func (r *Runner) observe(ctx context.Context, hosts []*host) {
 	bounded(hosts, readers, func(h *host) {
 		h.readPods(ctx)
 		if r.Request.Action != cluster.ActionFence {
-			h.checkHooks(ctx)
+			checks, cancel := preamble(ctx)
+			defer cancel()
+			h.checkHooks(checks)
 		}
 	})
 	reads.Wait()
@@ -70,8 +72,8 @@ func (h *host) setNode(node *cluster.Node) {
 	if node != nil {
 		h.node = *node
 		h.facts.Record, h.facts.RecordErr = node.Record()
-		h.facts.Self = node.BootID != "" && node.BootID == h.runner.Caller.BootID
 	}
+	h.facts.Self = plan.IsSelf(h.Host, h.node.BootID, h.runner.Caller.BootID, h.runner.Caller.Hostname)
 	h.record = h.facts.Record
 }
 
@@ -84,16 +86,13 @@ func readBareMetal(ctx context.Context, hosts []*host) {
 }
 
 func (h *host) readPods(ctx context.Context) {
-	if h.facts.Standalone() || h.facts.Node == nil {
+	if h.standalone() || h.facts.Node == nil {
 		return
 	}
-	err := retry(ctx, brief, func(ctx context.Context) (err error) {
+	h.facts.PodsErr = retry(ctx, brief, func(ctx context.Context) (err error) {
 		h.facts.Pods, err = h.Site.Pods.OnNode(ctx, h.Host.Node)
 		return err
 	})
-	if err != nil {
-		h.warn("cannot read its pods: %v", err)
-	}
 }
 
 func (h *host) checkHooks(ctx context.Context) {

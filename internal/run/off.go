@@ -12,7 +12,7 @@ import (
 
 // off takes a set of hosts down. Each step is done for the whole set before the
 // next begins: no pod lands on a host that is about to go, and no power request
-// is sent unless every drain succeeded. A plan for drain has no steps after prepare.
+// is sent unless every drain succeeded. A plan for drain has no power step.
 func (r *Runner) off(ctx context.Context, hosts []*host) error {
 	r.observe(ctx, hosts)
 	r.decide(hosts, plan.Off)
@@ -74,6 +74,7 @@ func (h *host) prepare(ctx context.Context) error {
 		if r.Phase == cluster.Draining {
 			r.Phase = cluster.Drained
 		}
+		r.Kept = r.Kept || h.req.Action == cluster.ActionDrain
 	})
 	if err == nil {
 		h.announce(ctx, "Drained", "Ready to go down")
@@ -99,7 +100,7 @@ func (h *host) recheck(ctx context.Context) error {
 		return err
 	}
 	// A reboot that an earlier run began is finished whatever the time.
-	if h.req.Action != cluster.ActionReboot || !plan.HalfDone(h.facts) {
+	if h.plan.Has(plan.PowerOff) && (h.req.Action != cluster.ActionReboot || !plan.HalfDone(h.facts)) {
 		if p := plan.CheckWindow(h.req.Window, time.Now(), 0); p != nil {
 			return p
 		}
@@ -117,6 +118,7 @@ func (h *host) goDown(ctx context.Context) error {
 	if !h.plan.Has(plan.PostOff) || !h.isOff() {
 		return nil
 	}
+	h.committed = true
 	return h.postOff(ctx)
 }
 
@@ -132,7 +134,7 @@ func (h *host) finishDown(ctx context.Context) {
 	switch {
 	case h.facts.Self && h.plan.Has(plan.PowerOff):
 		h.finish(ctx, plan.Done, plan.Problemf(plan.Requested, "shutdown requested, not confirmed: nodepower is running on this host"))
-	case h.facts.Standalone() && len(h.plan.Steps) == 1:
+	case h.standalone() && len(h.plan.Steps) == 1:
 		// It was off, and has no node to cordon.
 		h.finish(ctx, plan.Unchanged)
 	default:
@@ -161,7 +163,7 @@ func notPutBack(err error) *plan.Problem {
 // undo puts back a host that is not going down after all. It does nothing once a
 // power request may have been sent, or the lock is another command's.
 func (h *host) undo(ctx context.Context, why error) error {
-	if !h.claimed || h.sent || h.isOff() || errors.Is(why, cluster.ErrLockLost) {
+	if !h.claimed || h.committed || errors.Is(why, cluster.ErrLockLost) {
 		return nil
 	}
 	h.step("undo")
@@ -185,7 +187,7 @@ func (h *host) undo(ctx context.Context, why error) error {
 		if !h.asFound(r) {
 			return nil, cluster.ErrLockLost
 		}
-		r.Phase = cluster.Draining
+		r.Phase, r.Kept = cluster.Draining, false
 		if !h.req.KeepCordon {
 			n.Restore(r)
 		}

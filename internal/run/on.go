@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/nodepower/nodepower/bmc"
@@ -118,11 +119,11 @@ func (h *host) powerOn(ctx context.Context) error {
 	if err == nil && state == bmc.Off {
 		err = h.wake(ctx)
 	}
-	if err != nil || !h.node.HasTaint(cluster.OutOfService) {
+	if err != nil || h.detached || !slices.Contains(h.node.Taints, cluster.OutOfService) {
 		return err
 	}
 	// The taint would detach the volumes of the running node.
-	return h.detach(ctx, h.save(ctx, patient, func(n *cluster.Node, _ *cluster.Record) { n.RemoveTaint(cluster.OutOfService) }))
+	return h.detach(ctx, h.mark(ctx, func(n *cluster.Node) { n.RemoveTaint(cluster.OutOfService) }))
 }
 
 // outwaitShutdown watches a host that reads On after a request to go off, until
@@ -202,7 +203,7 @@ func (h *host) markOnRequested(ctx context.Context, limit time.Duration) error {
 // attach waits for the site of a host that was started without it, and catches up
 // with what its record says.
 func (h *host) attach(ctx context.Context, deadline time.Time) error {
-	if !h.detached || h.facts.Standalone() {
+	if !h.detached || h.standalone() {
 		return nil
 	}
 	h.step("wait-cluster")

@@ -19,17 +19,18 @@ func (h *host) isOff() bool { return h.power == bmc.Off }
 // powerOff asks for a shutdown, or cuts the power if the user said so, and
 // returns nil once the BMC reads Off.
 func (h *host) powerOff(ctx context.Context) error {
-	h.sent = h.facts.Pending()
+	h.committed = h.facts.Pending()
 	var err error
 	if !h.req.Hard {
 		err = h.softOff(ctx, cmp.Or(h.req.HardAfter, h.Host.Power.Timeout))
 	}
-	if h.req.Hard || h.req.HardAfter > 0 && err != nil && plan.ProblemOf(err).Code == plan.PowerTimeout && h.sent {
+	if h.req.Hard || h.req.HardAfter > 0 && err != nil && plan.ProblemOf(err).Code == plan.PowerTimeout && h.committed {
 		err = h.hardOff(ctx)
 	}
 	if err != nil || !h.isOff() {
 		return err
 	}
+	h.committed = true
 	h.note("the BMC reads Off")
 	h.announce(ctx, "PoweredOff", "The BMC reads Off")
 	return h.markOff(ctx)
@@ -66,7 +67,7 @@ func (h *host) softOff(ctx context.Context, limit time.Duration) error {
 		h.note("sent %s", h.facts.Info.SoftOff)
 		h.announce(ctx, "ShutdownRequested", "Sent "+h.facts.Info.SoftOff)
 	}
-	h.sent = true
+	h.committed = true
 	if h.facts.Self {
 		return nil
 	}
@@ -90,7 +91,7 @@ func (h *host) markOffRequested(ctx context.Context, limit time.Duration) error 
 }
 
 func (h *host) uncordoned(n cluster.Node) error {
-	if n.Cordoned || h.detached || h.facts.Standalone() {
+	if n.Cordoned || h.detached || h.standalone() {
 		return nil
 	}
 	return plan.Problemf(plan.Uncordoned, "someone uncordoned node %s during the drain", n.Name)
@@ -119,7 +120,7 @@ func (h *host) requestOff(ctx context.Context, action bmc.Action) error {
 	if _, refused := errors.AsType[*bmc.Error](err); refused && !errors.Is(err, bmc.Unconfirmed) {
 		return err
 	}
-	h.sent = true
+	h.committed = true
 	if errors.Is(err, bmc.Unconfirmed) && ctx.Err() == nil {
 		h.warn("%v", err)
 		return nil
@@ -211,7 +212,7 @@ func (h *host) hardOff(ctx context.Context) error {
 	var err error
 	switch {
 	case h.req.Action == cluster.ActionFence:
-	case h.sent && !h.req.Hard:
+	case h.committed && !h.req.Hard:
 		// The soft request was recorded. Only a lost lock stops what was promised then.
 		err = h.detach(ctx, h.save(ctx, brief, func(_ *cluster.Node, r *cluster.Record) {
 			r.Deadline = time.Now().Add(h.Host.Power.Timeout).UTC()
@@ -257,7 +258,7 @@ func (h *host) force(ctx context.Context, action bmc.Action, want bmc.State, tri
 			h.note("sent %s", action)
 		}
 		if !refused || errors.Is(err, bmc.Unconfirmed) {
-			h.sent = h.sent || want == bmc.Off
+			h.committed = h.committed || want == bmc.Off
 			notBefore = time.Now().Add(askAgainAfter)
 		}
 		return waiting, err

@@ -14,7 +14,7 @@ import (
 // awaitNode waits until the node is Ready on the word of a running kubelet. A
 // dead node goes on reading Ready for most of a minute.
 func (h *host) awaitNode(ctx context.Context, deadline time.Time) error {
-	if h.facts.Standalone() {
+	if h.standalone() {
 		return nil
 	}
 	for h.detached {
@@ -45,18 +45,18 @@ func (h *host) awaitNode(ctx context.Context, deadline time.Time) error {
 	return nil
 }
 
-// daemonGrace is how long a DaemonSet has to put a pod back on the node. It may
-// have been deleted during the outage.
-const daemonGrace = 30 * time.Second
+// controllerGrace is how long a controller has to make a pod that is missing. It
+// may have been scaled down or deleted during the outage.
+const controllerGrace = 30 * time.Second
 
 // awaitDaemons waits for the node's DaemonSet pods, and warns of lost hardware.
 // GPUs are counted by such a pod, so that comes second.
 func (h *host) awaitDaemons(ctx context.Context, deadline time.Time) error {
-	if h.facts.Standalone() || h.record == nil {
+	if h.standalone() || h.record == nil {
 		return nil
 	}
 	before := h.record.Before
-	giveUp := time.Now().Add(min(daemonGrace, time.Until(deadline)/2))
+	giveUp := time.Now().Add(min(controllerGrace, time.Until(deadline)/2))
 	var unready, absent []string
 	err := h.until(ctx, time.Until(deadline), plan.ReadyTimeout, func(ctx context.Context) (string, error) {
 		pods, err := h.Site.Pods.OnNode(ctx, h.Host.Node)
@@ -95,7 +95,7 @@ func (h *host) workloads(ctx context.Context) ([]cluster.Moved, error) {
 		err := retry(ctx, patient, func(ctx context.Context) error {
 			pods, err := h.Site.Pods.OfWorkload(ctx, w)
 			if err == nil {
-				moved = append(moved, cluster.Moved{Workload: w, Unready: len(plan.Unready(pods))})
+				moved = append(moved, plan.Health(w, pods))
 			}
 			return err
 		})
@@ -113,6 +113,7 @@ func (h *host) awaitWorkloads(ctx context.Context) error {
 		return nil
 	}
 	h.step("wait-workloads")
+	giveUp := time.Now().Add(min(controllerGrace, h.Host.Power.ReadyTimeout/2))
 	return h.until(ctx, h.Host.Power.ReadyTimeout, plan.ReadyTimeout, func(ctx context.Context) (string, error) {
 		for ; len(left) > 0; left = left[1:] {
 			w := left[0]
@@ -123,6 +124,12 @@ func (h *host) awaitWorkloads(ctx context.Context) error {
 			}
 			if unready := plan.Unready(pods); len(unready) > w.Unready {
 				return fmt.Sprintf("%s to be Ready again (%s)", waiting, phrase.Some(plan.Names(unready))), nil
+			}
+			if now := plan.Health(w.Workload, pods); now.Ready < w.Ready {
+				if time.Now().Before(giveUp) {
+					return waiting + " to make its pods again", nil
+				}
+				h.warn("%s had %s Ready and now has %d; it was scaled down or replaced, or cannot make pods", waiting, phrase.Count(w.Ready, "pod"), now.Ready)
 			}
 		}
 		return "", nil

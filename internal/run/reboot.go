@@ -27,6 +27,12 @@ func (r *Runner) reboot(ctx context.Context, hosts []*host) error {
 	}
 
 	roll := r.newRoll(hosts, enrolled)
+	unlock, err := roll.around.lock(ctx, hosts)
+	if err != nil {
+		each(set, func(h *host) { h.conclude(ctx, err) })
+		return nil
+	}
+	defer unlock()
 	// Hosts that may be down come first: a gate around the run may depend on them.
 	roll.batches(ctx, first[:1])
 	if err = roll.begin(ctx, unfinished(set)); err == nil {
@@ -79,7 +85,7 @@ func (h *host) planTurn(ctx context.Context, longest time.Duration) plan.Decisio
 // finishing the host, which may get another.
 func (h *host) turn(ctx context.Context, longest time.Duration) (plan.Result, []*plan.Problem) {
 	defer h.letGo(ctx)
-	h.claimed, h.sent, h.woken, h.blind = false, false, false, false
+	h.claimed, h.committed, h.woken, h.blind = false, false, false, false
 	h.detached = h.facts.Node == nil && h.req.Allows(plan.NoCluster)
 	if err := h.takeLock(ctx, cluster.Try); err != nil {
 		return h.turnFailed(ctx, err)
@@ -126,31 +132,9 @@ func (h *host) turnFailed(ctx context.Context, err error) (plan.Result, []*plan.
 	if err := h.undo(ctx, err); err != nil {
 		return plan.Failed, []*plan.Problem{p, notPutBack(err)}
 	}
-	down := h.sent || h.claimed && h.isOff() || p.Code != plan.Locked && h.facts.Record != nil && h.facts.Record.Phase.PowerTouched()
+	down := h.committed || p.Code != plan.Locked && h.facts.Record != nil && h.facts.Record.Phase.PowerTouched()
 	if down || p.Code == plan.LockLost || ctx.Err() != nil {
 		return plan.Failed, []*plan.Problem{p}
 	}
 	return plan.Deferred, []*plan.Problem{p}
-}
-
-// setPending puts on or takes off the taint of a node that is waiting for its turn.
-func (h *host) setPending(ctx context.Context, pending bool) error {
-	if h.facts.Standalone() || h.facts.Node == nil {
-		return nil
-	}
-	return h.mark(ctx, func(n *cluster.Node) {
-		if pending {
-			n.AddTaint(cluster.RebootPending)
-		} else {
-			n.RemoveTaint(cluster.RebootPending)
-		}
-	})
-}
-
-// mark edits what a node carries outside its record, and needs no lock.
-func (h *host) mark(ctx context.Context, f func(*cluster.Node)) error {
-	return retry(ctx, patient, func(ctx context.Context) error {
-		_, err := h.Site.Nodes.Edit(ctx, h.key(), func(n *cluster.Node) error { f(n); return nil })
-		return err
-	})
 }

@@ -83,6 +83,17 @@ func (h *host) drop(ctx context.Context, f func(n *cluster.Node, r *cluster.Reco
 	})
 }
 
+// mark edits what a node carries outside its record, and needs no lock.
+func (h *host) mark(ctx context.Context, f func(*cluster.Node)) error {
+	if h.facts.Node == nil {
+		return nil
+	}
+	return retry(ctx, patient, func(ctx context.Context) error {
+		_, err := h.Site.Nodes.Edit(ctx, h.key(), func(n *cluster.Node) error { f(n); return nil })
+		return err
+	})
+}
+
 // patience is how long a write on the way down is tried. A fence does not wait
 // for the API server before it cuts the power.
 func (h *host) patience() time.Duration {
@@ -113,7 +124,7 @@ func (h *host) claim(ctx context.Context) error {
 			if r.Before.Workloads == nil {
 				r.Before.Workloads = moved
 			}
-			if !h.facts.Standalone() && !h.detached {
+			if !h.standalone() && !h.detached {
 				n.Cordon(r)
 			}
 			return r, nil
@@ -145,7 +156,12 @@ func (h *host) detach(ctx context.Context, err error) error {
 	if err == nil || errors.Is(err, cluster.ErrLockLost) || ctx.Err() != nil {
 		return err
 	}
-	h.alert("cannot keep its record: %v", err)
+	if h.facts.ControlPlane() && errors.Is(err, cluster.ErrUnreachable) {
+		// The API server may well have gone with this very host.
+		h.warn("cannot keep its record: %v", err)
+	} else {
+		h.alert("cannot keep its record: %v", err)
+	}
 	h.detached = true
 	return nil
 }

@@ -13,8 +13,10 @@ import (
 // uncordon takes back what the record says that nodepower did to the node.
 func (h *host) uncordon(ctx context.Context) error {
 	h.step("restore")
-	if h.record == nil {
-		return h.setPending(ctx, false)
+	if h.record == nil && h.node.Littered() {
+		return h.mark(ctx, func(n *cluster.Node) { n.Restore(&cluster.Record{}) })
+	} else if h.record == nil {
+		return nil
 	}
 	ours := h.record.CordonIsOurs()
 	err := h.save(ctx, patient, func(n *cluster.Node, r *cluster.Record) {
@@ -22,7 +24,7 @@ func (h *host) uncordon(ctx context.Context) error {
 			n.Restore(r)
 		}
 	})
-	if h.facts.Standalone() {
+	if h.standalone() {
 		return h.detach(ctx, err)
 	}
 	switch {
@@ -66,7 +68,9 @@ func (h *host) close(ctx context.Context) error {
 		// The record stays, so that a later on knows whose cordon it is.
 		err = h.save(ctx, patient, func(n *cluster.Node, r *cluster.Record) {
 			join(n, r)
-			r.Action, r.Phase, r.Hooks, r.Tag, r.Campaign = cluster.ActionDrain, cluster.Drained, nil, "", ""
+			n.RemoveTaint(cluster.RebootPending)
+			r.Action, r.Phase, r.Kept = cluster.ActionDrain, cluster.Drained, true
+			r.Hooks, r.Tag, r.Campaign, r.Outage = nil, "", "", nil
 		})
 	} else {
 		err = h.drop(ctx, func(n *cluster.Node, r *cluster.Record) {
@@ -74,7 +78,7 @@ func (h *host) close(ctx context.Context) error {
 			join(n, r)
 		})
 	}
-	if h.facts.Standalone() {
+	if h.standalone() {
 		err = h.detach(ctx, err)
 	}
 	if err != nil {

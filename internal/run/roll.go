@@ -15,10 +15,12 @@ import (
 
 // roll gives the hosts of a reboot their turns.
 type roll struct {
-	runner  *Runner
-	hosts   []*host
-	around  *around
-	tainted []*host
+	runner *Runner
+	hosts  []*host
+	around *around
+	// tainted wait for their turn. The first inherited of them were found so.
+	tainted   []*host
+	inherited int
 
 	failures int
 	// longest is the longest turn so far that rebooted its host.
@@ -29,10 +31,8 @@ type roll struct {
 }
 
 func (r *Runner) newRoll(all, enrolled []*host) *roll {
-	return &roll{
-		runner: r, hosts: enrolled, around: r.around(all), hadTwo: map[*host]bool{},
-		tainted: filter(all, func(h *host) bool { return h.facts.Node != nil && h.facts.Node.HasTaint(cluster.RebootPending) }),
-	}
+	tainted := filter(all, func(h *host) bool { return h.node.HasTaint(cluster.RebootPending) })
+	return &roll{runner: r, hosts: enrolled, around: r.around(all), tainted: tainted, inherited: len(tainted), hadTwo: map[*host]bool{}}
 }
 
 type turnResult struct {
@@ -55,9 +55,10 @@ func (l *roll) begin(ctx context.Context, waiting []*host) error {
 	if err := l.around.open(ctx, waiting[0]); err != nil || len(waiting) == 1 {
 		return err
 	}
+	waiting = filter(waiting, func(h *host) bool { return !h.standalone() })
 	l.tainted = append(l.tainted, filter(waiting, func(h *host) bool { return !slices.Contains(l.tainted, h) })...)
 	bounded(waiting, 16, func(h *host) {
-		if err := h.setPending(ctx, true); err != nil && ctx.Err() == nil {
+		if err := h.mark(ctx, func(n *cluster.Node) { n.AddTaint(cluster.RebootPending) }); err != nil && ctx.Err() == nil {
 			h.warn("cannot taint its node, so pods may move twice: %v", err)
 		}
 	})
@@ -66,9 +67,15 @@ func (l *roll) begin(ctx context.Context, waiting []*host) error {
 
 // end takes away what begin put in place, in this run or in one that was killed.
 func (l *roll) end(ctx context.Context) error {
+	if slices.ContainsFunc(l.hosts, func(h *host) bool {
+		return len(h.problems) > 0 && h.problems[0].Code == plan.Locked && plan.HalfDone(h.facts)
+	}) {
+		// The taints that were there are those of a reboot that is still running.
+		l.tainted = l.tainted[l.inherited:]
+	}
 	failed := make(chan error, len(l.tainted))
 	bounded(l.tainted, 16, func(h *host) {
-		if err := h.setPending(ctx, false); err != nil {
+		if err := h.mark(ctx, func(n *cluster.Node) { n.RemoveTaint(cluster.RebootPending) }); err != nil {
 			failed <- fmt.Errorf("node %s still has the taint %s, which the next reboot or on removes: %w", h.Host.Node, cluster.RebootPending.Key, err)
 		}
 	})

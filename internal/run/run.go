@@ -73,8 +73,8 @@ type Caller struct {
 	By string
 	// Run tells this process from every other.
 	Run string
-	// BootID is that of the machine it runs on; empty if unknown.
-	BootID string
+	// BootID and Hostname are those of the machine it runs on; empty if unknown.
+	BootID, Hostname string
 }
 
 // Runner carries out one request.

@@ -2,7 +2,6 @@ package run
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -25,7 +24,8 @@ func (r *Runner) up(ctx context.Context, hosts []*host) error {
 	r.readSites(ctx, hosts)
 	readBMCs(ctx, hosts, (*host).readPower)
 	dark := hosts[0].facts.Site.Err != nil
-	planner := func(req plan.Request, f plan.Facts) plan.Decision { return plan.Up(req, f, false) }
+	blackout := plan.Blackout(factsOf(hosts), dark)
+	planner := func(req plan.Request, f plan.Facts) plan.Decision { return plan.Up(req, f, blackout) }
 	r.decide(hosts, plan.Each(planner))
 	stages := r.stagesUp(hosts)
 	set, err := r.approve(ctx, hosts, true)
@@ -43,10 +43,7 @@ func (r *Runner) up(ctx context.Context, hosts []*host) error {
 			each(unfinished(hosts), func(h *host) { h.conclude(ctx, err) })
 			return nil
 		}
-		// No node knows of an outage if the cluster lost its power without one.
-		blackout := !slices.ContainsFunc(hosts, func(h *host) bool { return plan.OutageOf(h.facts) != nil })
-		planner = func(req plan.Request, f plan.Facts) plan.Decision { return plan.Up(req, f, blackout) }
-		stages = r.stagesUp(hosts)
+		blackout, stages = plan.Blackout(factsOf(hosts), dark), r.stagesUp(hosts)
 	}
 
 	var finishing sync.WaitGroup
@@ -77,62 +74,62 @@ func (r *Runner) stagesUp(hosts []*host) [][]*host {
 	return stages
 }
 
-// startControlPlane powers on the first stage, waits for the API server, and reads
-// every host's node.
+// startControlPlane powers on the first stage, and returns once the API server
+// answers and every host's node is read. BMCs that are slow to start are tried
+// for as long as it does not.
 func (r *Runner) startControlPlane(ctx context.Context, hosts, first []*host) error {
-	// One dead BMC must not keep the others from being seen to have started the cluster.
-	starts, stop := context.WithCancel(ctx)
+	site, limit := hosts[0].Site, hosts[0].Host.Power.ReadyTimeout
+	waits, giveUp := context.WithCancelCause(ctx)
 	var starting sync.WaitGroup
-	started := make(chan bool, len(first))
-	for _, h := range first {
-		starting.Go(func() {
+	starting.Go(func() {
+		each(first, func(h *host) {
 			h.begin()
-			err := h.start(starts)
-			if err != nil && starts.Err() == nil {
+			if err := h.start(waits); err != nil && waits.Err() == nil {
 				h.conclude(ctx, err)
+			} else if err == nil {
+				h.step("wait-cluster")
+				h.emit(Waiting, "the API server")
 			}
-			started <- err == nil
 		})
+		if len(first) > 0 && len(unfinished(first)) == 0 {
+			giveUp(plan.Problemf(plan.NotAttempted, "no control plane could be started"))
+		} else if pause(waits, limit) == nil {
+			giveUp(plan.Problemf(plan.ReadyTimeout, "cluster %s did not answer within %s of its control plane's start", site.Name, phrase.Duration(limit)))
+		}
+	})
+	// A starting API server may also refuse for a moment, until it has read its RBAC.
+	var err error
+	for wait := backOff(0); err == nil; wait = backOff(wait) {
+		if _, down := site.Nodes.List(waits); down == nil {
+			break
+		}
+		err = pause(waits, wait)
 	}
-	some := awaitStage(started, len(first))
-	stop()
+	giveUp(nil)
 	starting.Wait()
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
+	if err != nil {
+		return err
 	}
-	if !some && len(first) > 0 {
-		return plan.Problemf(plan.NotAttempted, "no control plane could be started")
-	}
-
-	site := hosts[0].Site
-	r.Emit(Event{Kind: Stepped, Text: "wait-cluster"})
-	r.Emit(Event{Kind: Waiting, Text: "the API server"})
-	defer r.Emit(Event{Kind: Paused})
-	err := retry(ctx, hosts[0].Host.Power.ReadyTimeout, func(ctx context.Context) error {
+	return retry(ctx, patient, func(ctx context.Context) error {
 		r.readSites(ctx, hosts)
 		return hosts[0].facts.Site.Err
 	})
-	if errors.Is(err, cluster.ErrUnreachable) {
-		return plan.Problemf(plan.ReadyTimeout, "cluster %s did not answer within %s of its control plane's start: %v", site.Name, phrase.Duration(hosts[0].Host.Power.ReadyTimeout), err)
-	}
-	return err
 }
 
 // awaitStage waits for n hosts to report, but only so long after the latest that
-// reported success. It says whether any did.
-func awaitStage(reports <-chan bool, n int) (some bool) {
+// reported success.
+func awaitStage(reports <-chan bool, n int) {
 	var enough <-chan time.Time
 	for range n {
 		select {
 		case ok := <-reports:
 			if ok {
-				some, enough = true, time.After(lingering)
+				enough = time.After(lingering)
 			}
 		case <-enough:
-			return some
+			return
 		}
 	}
-	return some
 }
 
 // rejoin brings one host back. It reports to back once its node is Ready, and is
@@ -159,13 +156,14 @@ func (h *host) rejoin(ctx context.Context, planner func(plan.Request, plan.Facts
 		return h.stayOff(ctx)
 	}
 
-	var err error
 	if h.blind {
-		err = h.markOnRequested(ctx, patient)
-	} else {
-		err = h.start(ctx)
+		// Its preOn hooks have run, but its power-on may have been cut short.
+		h.plan.Steps = slices.DeleteFunc(h.plan.Steps, func(s plan.Step) bool { return s == plan.PreOn })
+		if err := h.markOnRequested(ctx, patient); err != nil {
+			return err
+		}
 	}
-	if err != nil {
+	if err := h.start(ctx); err != nil {
 		return err
 	}
 	if err := h.awaitNode(ctx, time.Now().Add(h.Host.Power.ReadyTimeout)); err != nil {
@@ -176,7 +174,7 @@ func (h *host) rejoin(ctx context.Context, planner func(plan.Request, plan.Facts
 		h.warn("it was in maintenance before the outage, and stays cordoned until `nodepower on %s`", h.Host.Name)
 		return h.save(ctx, patient, func(n *cluster.Node, r *cluster.Record) {
 			n.RemoveTaint(cluster.OutOfService)
-			r.Phase, r.Outage = cluster.Drained, nil
+			r.Phase, r.Kept, r.Outage = cluster.Drained, true, nil
 		})
 	}
 

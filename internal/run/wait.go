@@ -125,7 +125,7 @@ func (p *pulse) observe(beat cluster.Heartbeat) {
 // life reads the node afresh, and says what it has shown since p began. A
 // machine with no node to ask is taken at its BMC's word.
 func (h *host) life(ctx context.Context, p *pulse) (plan.Life, error) {
-	if h.facts.Standalone() || h.detached {
+	if h.standalone() || h.detached {
 		return plan.Life{BootID: h.node.BootID, Alive: true}, nil
 	}
 	beat, err := h.Site.Signs.Heartbeat(ctx, h.Host.Node)
