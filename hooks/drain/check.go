@@ -83,7 +83,7 @@ func forecast(pods []*corev1.Pod, budgets budgetIndex, plans map[*corev1.Pod]sur
 			if o.abandoned(pod, now) {
 				v = verdict{fate: hooks.Stay, detail: "stuck for longer than --skip-stuck-after"}
 			} else if terminating(pod) && !now.Before(graceEnd(pod)) {
-				result.Blockers = append(result.Blockers, lingering(pod, now).blocker(name))
+				result.Blockers = append(result.Blockers, lingering(pod, true).blocker(name))
 			} else if terminating(pod) && o.outlasts(pod.DeletionTimestamp.Sub(now)) {
 				warnings.add(o.noteLongGrace(), name)
 			}
@@ -201,7 +201,7 @@ func leftovers(pods []*corev1.Pod, budgets budgetIndex, kept state, o Options, n
 // awaiting says why a pod whose fate is Await is still there.
 func awaiting(pod *corev1.Pod, now time.Time) obstacle {
 	if terminating(pod) {
-		return lingering(pod, now)
+		return lingering(pod, !now.Before(graceEnd(pod)))
 	}
 	return obstacle{waitFor, "matched by drain.waitFor"}
 }

@@ -108,8 +108,29 @@ func TestLingering(t *testing.T) {
 		"running, with finalizer": {podWith(dueIn(-time.Minute), holding), kubelet},
 		"stopped, with finalizer": {podWith(dueIn(-time.Minute), holding, in(corev1.PodFailed)), finalizer},
 	} {
-		if got := lingering(c.pod, noon); got.reason != c.want {
+		if got := awaiting(c.pod, noon); got.reason != c.want {
 			t.Errorf("%s: got %v, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestAPodThatHasJustStoppedIsNotOverdue(t *testing.T) {
+	stopped := podWith(dueIn(-time.Hour), holding, func(p *corev1.Pod) { p.DeletionGracePeriodSeconds = new(int64(0)) })
+	for name, c := range map[string]struct {
+		before *corev1.Pod
+		want   time.Duration
+	}{
+		"seen to stop":          {podWith(dueIn(time.Hour)), releaseSlack},
+		"seen only running":     {podWith(), releaseSlack},
+		"overdue before that":   {podWith(dueIn(-time.Minute)), -time.Minute + time.Second},
+		"stopped before we saw": {stopped, -time.Hour + time.Second},
+	} {
+		var pod tracked
+		pod.update(c.before, noon)
+		pod.update(stopped, noon)
+		pod.update(stopped, noon.Add(time.Minute))
+		if got := pod.overdue.Sub(noon); got != c.want {
+			t.Errorf("%s: overdue in %s, want %s", name, got, c.want)
 		}
 	}
 }

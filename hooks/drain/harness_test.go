@@ -244,7 +244,7 @@ func hasAll(text string, words ...string) bool {
 }
 
 // pod puts a pod on the node whose controller is a custom resource of its own.
-func (r *rig) pod(w workload, edits ...func(*corev1.PodTemplateSpec)) *corev1.Pod {
+func (r *rig) pod(w workload, edits ...func(*corev1.PodTemplateSpec)) {
 	r.t.Helper()
 	w.On = r.node
 	w.Edit = func(p *corev1.PodTemplateSpec) {
@@ -255,7 +255,7 @@ func (r *rig) pod(w workload, edits ...func(*corev1.PodTemplateSpec)) *corev1.Po
 			edit(p)
 		}
 	}
-	return r.Pod(w)
+	r.Pod(w)
 }
 
 func ownerless(p *corev1.PodTemplateSpec) { p.OwnerReferences = nil }

@@ -138,10 +138,10 @@ func (o Options) abandoned(pod *corev1.Pod, now time.Time) bool {
 }
 
 // lingering says why a terminating pod is still there.
-func lingering(pod *corev1.Pod, now time.Time) obstacle {
+func lingering(pod *corev1.Pod, overdue bool) obstacle {
 	finalizers := strings.Join(pod.Finalizers, ", ")
 	switch {
-	case now.Before(graceEnd(pod)):
+	case !overdue:
 		return obstacle{stopping, "still within its grace period"}
 	case finalizers != "" && (released(pod) || finished(pod)):
 		return obstacle{finalizer, "held by " + finalizers}

@@ -32,6 +32,8 @@ type tracked struct {
 	// to this pod.
 	late  bool
 	round int
+	// overdue is when a terminating pod counts as stuck.
+	overdue time.Time
 
 	// These are worked out afresh at each look. A pod with no reason in why
 	// does not hold the drain up.
@@ -56,7 +58,7 @@ func (e *engine) track(now time.Time) {
 	for uid, t := range e.tracked {
 		pod, present := e.pods.items[uid]
 		if present {
-			t.pod = pod
+			t.update(pod, now)
 		}
 		if present && !terminating(pod) {
 			continue
@@ -77,10 +79,28 @@ func (e *engine) track(now time.Time) {
 	}
 	for uid, pod := range e.pods.items {
 		if e.tracked[uid] == nil {
-			e.tracked[uid] = &tracked{pod: pod, name: nameOf(pod), late: e.order.begun, round: e.rounds[lineage(pod)]}
+			e.tracked[uid] = &tracked{name: nameOf(pod), late: e.order.begun, round: e.rounds[lineage(pod)]}
+			e.tracked[uid].update(pod, now)
 		}
 	}
 	e.order.begun = true
+}
+
+// releaseSlack is how long finalizers get once a pod has stopped.
+const releaseSlack = 2 * time.Second
+
+// update takes in the pod as it is now. The kubelet's closing delete, with no
+// grace, sets the deletion time back to when the pod was first asked to leave;
+// a pod that has only just stopped is not overdue by all that time.
+func (t *tracked) update(pod *corev1.Pod, now time.Time) {
+	switch {
+	case !terminating(pod):
+	case t.pod == nil || !released(pod):
+		t.overdue = graceEnd(pod)
+	case t.overdue.IsZero() || t.overdue.After(now.Add(releaseSlack)):
+		t.overdue = now.Add(releaseSlack)
+	}
+	t.pod = pod
 }
 
 func (e *engine) markEvicted(t *tracked) {
@@ -131,9 +151,8 @@ func (e *engine) assess(t *tracked, now time.Time) {
 }
 
 func (e *engine) assessTerminating(t *tracked, now time.Time) {
-	why := lingering(t.pod, now)
-	e.due(now, graceEnd(t.pod))
-	if after := e.opts.SkipStuckAfter; after != nil && e.due(now, graceEnd(t.pod).Add(*after)) {
+	why := lingering(t.pod, e.due(now, t.overdue))
+	if after := e.opts.SkipStuckAfter; after != nil && e.due(now, t.overdue.Add(*after)) {
 		t.stays = true
 		e.warn(t, "going on without what is stuck ("+why.detail+")")
 		return
