@@ -1,0 +1,18 @@
+version: 1
+clusters:
+  prod:
+    kubeconfig: prod.kubeconfig
+    # Storage outlives its users, and the control plane outlives all.
+    stages: [role=worker, role=storage, role=control-plane]
+credentials:
+  # Not a Secret: that cannot be read while the cluster is down.
+  default: {username: admin, password: {env: BMC_PASSWORD}}
+defaults:
+  bmc: {address: "redfish://{name}-bmc.example.net"}
+hosts:
+  # By this label "cluster up" knows which hosts to start first.
+  - {name: "cp[1-3]", labels: {role: control-plane}}
+  - {name: store1, labels: {role: storage}}
+  - name: "w[1-2]"
+    bmc: {address: "ipmi://{name}-bmc.example.net"}
+    labels: {role: worker}
