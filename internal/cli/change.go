@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -107,6 +108,10 @@ func (c *change) run(cmd *cobra.Command, args []string) error {
 		a.answer.View, runner.Emit = report.Results, a.journaling(ctx, runner, hosts)
 	}
 	a.answer.Hosts, err = runner.Do(ctx, f.targets)
+	if errors.Is(err, errDeclined) {
+		// The plan is still on the screen, and there are no results to add to it.
+		a.answer.View = report.Text
+	}
 	return err
 }
 
@@ -143,6 +148,9 @@ func (a *app) confirm(ctx context.Context, hosts []run.Outcome) error {
 		fmt.Fprintln(a.stderr)
 		return context.Cause(ctx)
 	case line := <-reply:
+		if !strings.HasSuffix(line, "\n") {
+			fmt.Fprintln(a.stderr)
+		}
 		if answer := strings.ToLower(strings.TrimSpace(line)); answer != "y" && answer != "yes" {
 			return errDeclined
 		}

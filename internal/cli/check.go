@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -46,7 +45,6 @@ With -v the requests are traced without secrets, fit for a bug report.`,
 	a.selectionFlags(cmd, &s)
 	cmd.Flags().BoolVar(&offline, "offline", false, "check the file alone, and list its hosts")
 	cmd.Flags().BoolVar(&surge, "surge", false, "also fail if the RBAC for --surge is missing")
-	cmd.MarkFlagsMutuallyExclusive("offline", "surge")
 	return cmd
 }
 
@@ -85,24 +83,39 @@ func (a *app) checkAccess(ctx context.Context, f *fleet, needSurge bool) error {
 			continue
 		}
 
-		access := report.Access{Cluster: name, Missing: []string{}, Optional: []string{}, Surge: []string{}}
-		for _, p := range missing {
-			if optional(p) {
-				access.Optional = append(access.Optional, p.String())
-			} else {
-				access.Missing = append(access.Missing, p.String())
-			}
-		}
-		for _, p := range forSurge {
-			access.Surge = append(access.Surge, p.String())
-		}
-		a.answer.Access = append(a.answer.Access, access)
-		if len(access.Missing) > 0 {
-			errs = append(errs, fmt.Errorf("cluster %s: this account may not %s; configs/rbac/nodepower.yaml grants that", name, strings.Join(access.Missing, ", ")))
-		}
-		if needSurge && len(access.Surge) > 0 {
-			errs = append(errs, fmt.Errorf("cluster %s: this account may not %s; configs/rbac/surge.yaml grants that", name, strings.Join(access.Surge, ", ")))
+		needed := slices.DeleteFunc(slices.Clone(missing), optional)
+		a.answer.Access = append(a.answer.Access, report.Access{
+			Cluster: name, Missing: words(needed), Surge: words(forSurge),
+			Optional: words(slices.DeleteFunc(missing, func(p kube.Permission) bool { return !optional(p) })),
+		})
+		errs = append(errs, lacking(name, "nodepower.yaml", needed))
+		if needSurge {
+			errs = append(errs, lacking(name, "surge.yaml", forSurge))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func words(permissions []kube.Permission) []string {
+	all := []string{}
+	for _, p := range permissions {
+		all = append(all, p.String())
+	}
+	return all
+}
+
+// lacking gives a line for each resource, with its verbs.
+func lacking(cluster, file string, permissions []kube.Permission) error {
+	if len(permissions) == 0 {
+		return nil
+	}
+	text := fmt.Sprintf("cluster %s: this account lacks what configs/rbac/%s grants:", cluster, file)
+	for i, p := range permissions {
+		if i+1 < len(permissions) && permissions[i+1].Resource == p.Resource && permissions[i+1].Namespace == p.Namespace {
+			permissions[i+1].Verb = p.Verb + ", " + permissions[i+1].Verb
+			continue
+		}
+		text += "\n  " + p.String()
+	}
+	return errors.New(text)
 }

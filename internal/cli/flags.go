@@ -59,11 +59,6 @@ func (c *change) drainFlags() {
 
 func (c *change) skipDrainFlag() {
 	c.cmd.Flags().BoolVar(&c.request.SkipDrain, "skip-drain", false, "leave the pods where they are; still cordon, and run the other hooks")
-	for _, way := range []string{"surge", "grace-period", "skip-stuck-after"} {
-		if c.cmd.Flags().Lookup(way) != nil {
-			c.cmd.MarkFlagsMutuallyExclusive("skip-drain", way)
-		}
-	}
 }
 
 func (c *change) powerTimeoutFlag() {
@@ -74,7 +69,6 @@ func (c *change) hardFlags() {
 	flags := c.cmd.Flags()
 	flags.BoolVar(&c.request.Hard, "hard", false, "cut the power after the drain, without asking the system to shut down")
 	durationFlag(flags, &c.request.HardAfter, "hard-after", 0, "cut the power if it is still on this long after the shutdown request")
-	c.cmd.MarkFlagsMutuallyExclusive("hard", "hard-after")
 }
 
 func (c *change) startFlags(stagger time.Duration) {

@@ -25,6 +25,5 @@ while the API server is down.`,
 	c.keepCordonFlag("once it is back")
 	cmd.Flags().BoolVar(&c.request.NoWait, "no-wait", false, "confirm the power, and leave the rest to a later on")
 	cmd.Flags().StringVar(&c.request.Tag, "tag", "", "wake only what off --tag took down under this `name`; HOSTS may then be left out")
-	cmd.MarkFlagsMutuallyExclusive("no-wait", "keep-cordon")
 	return cmd
 }

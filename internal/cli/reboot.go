@@ -36,7 +36,6 @@ otherwise left for a later run (exit 4). A host that is off stays off.`,
 	flags.StringVar(&c.request.By, "by", "", "finish one value of this inventory `label` before the next")
 	flags.StringVar(&c.request.Campaign, "campaign", "", "reboot each host once under this `name`, over as many runs as it takes")
 	flags.StringVar(&c.nodeSelector, "node-selector", "", "reboot only the hosts whose node's labels match this `selector`")
-	cmd.MarkFlagsMutuallyExclusive("keep-going", "max-failures")
 	_ = cmd.RegisterFlagCompletionFunc("by", a.completing(labelKeys))
 	return cmd
 }

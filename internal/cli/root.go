@@ -42,7 +42,6 @@ with nothing changed; 4 not now (a lock, a window, or hosts left for later).`,
 	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print nothing unless something needs a person")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "trace requests and hooks' output, without secrets")
 	durationFlag(flags, &a.bmcTimeout, "bmc-timeout", 10*time.Second, "how long one BMC may take to answer")
-	root.MarkFlagsMutuallyExclusive("quiet", "verbose")
 	complete(root, "output", "table", "json")
 
 	root.AddGroup(&cobra.Group{ID: "read", Title: "Look:"}, &cobra.Group{ID: "change", Title: "Change:"})
@@ -54,6 +53,12 @@ with nothing changed; 4 not now (a lock, a window, or hosts left for later).`,
 	return root
 }
 
+// exclusive lists the flags of which one would leave the other without effect.
+var exclusive = [][2]string{
+	{"quiet", "verbose"}, {"hard", "hard-after"}, {"keep-going", "max-failures"}, {"no-wait", "keep-cordon"}, {"offline", "surge"},
+	{"skip-drain", "surge"}, {"skip-drain", "grace-period"}, {"skip-drain", "skip-stuck-after"},
+}
+
 // runs makes f a command's body, behind the checks that all commands share.
 func (a *app) runs(f func(cmd *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
@@ -63,6 +68,11 @@ func (a *app) runs(f func(cmd *cobra.Command, args []string) error) func(*cobra.
 		}
 		if name := emptyFlag(cmd.Flags()); name != "" {
 			return usagef("--%s is empty; is a shell variable unset?", name)
+		}
+		for _, pair := range exclusive {
+			if cmd.Flags().Changed(pair[0]) && cmd.Flags().Changed(pair[1]) {
+				return usagef("give --%s or --%s, not both", pair[0], pair[1])
+			}
 		}
 		// A dry run's plan holds its warnings.
 		dryRun, _ := cmd.Flags().GetBool("dry-run")

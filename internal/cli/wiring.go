@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/nodepower/nodepower/internal/address"
 	"github.com/nodepower/nodepower/internal/cluster"
 	"github.com/nodepower/nodepower/internal/plan"
+	"github.com/nodepower/nodepower/internal/run"
 	"github.com/nodepower/nodepower/inventory"
 )
 
@@ -122,14 +124,15 @@ func (w *hookWiring) command(entry inventory.Hook, h inventory.Host) (hooks.Hook
 	if w.fencing() {
 		o.Retry, o.Optional = 0, true
 	}
-	return command.New(o), nil
+	return run.Staged{Hook: command.New(o), Stages: slices.Collect(maps.Keys(o.Commands))}, nil
 }
 
 func (w *hookWiring) silence(entry inventory.Hook, _ inventory.Host) (hooks.Hook, error) {
-	return silence.New(silence.Options{
+	hook := silence.New(silence.Options{
 		Name: entry.Name, URL: entry.Silence.URL, Matchers: entry.Silence.Matchers, Duration: entry.Silence.Duration,
 		Timeout: entry.Timeout, Optional: entry.Optional || w.fencing(),
-	}), nil
+	})
+	return run.Staged{Hook: hook, Stages: []hooks.Stage{hooks.PreOff, hooks.PostOn}}, nil
 }
 
 func (w *hookWiring) drain(_ inventory.Hook, h inventory.Host) (hooks.Hook, error) {
@@ -137,13 +140,14 @@ func (w *hookWiring) drain(_ inventory.Hook, h inventory.Host) (hooks.Hook, erro
 		return nil, nil
 	}
 	c := w.change
-	return drain.New(w.conns[h.Cluster]().config, drain.Options{
+	hook, err := drain.New(w.conns[h.Cluster]().config, drain.Options{
 		Timeout: h.Drain.Timeout, GracePeriod: c.gracePeriod.value, SkipStuckAfter: c.skipStuckAfter.value,
 		DeleteEmptyDirData: h.Drain.DeleteEmptyDirData, AllowUnmanaged: c.request.Allows(plan.Unmanaged),
 		Surge: c.surge, Stop: c.request.Action == cluster.ActionClusterDown,
 		Skip: anyOf(h.Drain.Skip), WaitFor: anyOf(h.Drain.WaitFor),
 		Leaving: func(node string) bool { return w.leaving[node] },
 	})
+	return run.Staged{Hook: hook, Stages: []hooks.Stage{hooks.PreOff}}, err
 }
 
 func anyOf(selectors []inventory.Selector) func(map[string]string) bool {

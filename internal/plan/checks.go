@@ -62,7 +62,7 @@ func checkSelf(f Facts) *Problem {
 	if !f.Self {
 		return nil
 	}
-	return Problemf(Self, "nodepower is running on this host; run it from another")
+	return Problemf(Self, "nodepower is running on this very host")
 }
 
 func checkMetal3(f Facts) *Problem {
@@ -90,8 +90,11 @@ func describes(b cluster.BareMetalHost, f Facts) bool {
 	if theirs.System != "" && ours.System != "" {
 		return theirs.Key() == ours.Key()
 	}
-	return theirs.Host == ours.Host && (theirs.Port == ours.Port || theirs.Protocol != ours.Protocol)
+	return theirs.Host == ours.Host && (theirs.Port == ours.Port || usualPort(theirs) && usualPort(ours))
 }
+
+// usualPort tells a BMC with an address of its own from one of many behind a gateway.
+func usualPort(a address.Address) bool { return slices.Contains([]int{80, 443, 623}, a.Port) }
 
 // passwordInside reports whether the host's BMC password is kept in its own cluster.
 func passwordInside(f Facts) bool {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/nodepower/nodepower/bmc"
@@ -17,6 +18,9 @@ func Releasable(pods []cluster.Pod) []cluster.Pod {
 func Fence(req Request, f Facts) Decision {
 	var d Decision
 	d.refuse(ProblemOf(f.BMCErr))
+	if errors.Is(f.BMCErr, bmc.Unreachable) && !f.Standalone() {
+		d.refuse(Problemf(Code(bmc.Unreachable), "once someone has seen that the machine is off, release its pods by hand with `kubectl taint node %s %s=nodeshutdown:NoExecute`, and remove that taint before it starts", f.Host.Node, cluster.OutOfService.Key))
+	}
 	d.identify(f)
 	if f.Site.down() {
 		d.warn("%v; its pods cannot be released", f.Site.Err)

@@ -37,6 +37,9 @@ func Identify(f Facts) Identity {
 
 	owners := f.Site.ownersOf(got)
 	if len(owners) == 1 && owners[0] != f.Host.Node && !got.placeholder() {
+		if f.Node == nil {
+			return Identity{Mismatched, fmt.Sprintf("the BMC belongs to node %s; if that is this host, set `node: %[1]s`", owners[0])}
+		}
 		return Identity{Mismatched, fmt.Sprintf("the BMC belongs to node %s, whose UUID %s it reports, and no bmc.uuid overrides that; correct bmc.address, or delete that node if it is a leftover", owners[0], reported)}
 	}
 	if pinned, ok := parseUUID(f.Host.BMC.UUID); ok {

@@ -83,11 +83,20 @@ func (a Answer) printHostPlan(w io.Writer, o run.Outcome, withWarnings bool) {
 // steps words a host's plan.
 func (a Answer) steps(o run.Outcome) []string {
 	f, req := o.Facts, a.Request
-	others := slices.DeleteFunc(slices.Clone(o.Hooks), func(name string) bool { return name == run.DrainHook })
 	var all []string
 	add := func(when bool, format string, args ...any) {
 		if when {
 			all = append(all, fmt.Sprintf(format, args...))
+		}
+	}
+	runHooks := func(stage hooks.Stage) {
+		names := slices.Clone(o.Hooks[stage])
+		if stage == hooks.PreOn || stage == hooks.PostOn {
+			slices.Reverse(names)
+		}
+		for _, name := range names {
+			add(name != run.DrainHook, "run hook %s (%s)", name, stage)
+			add(name == run.DrainHook, "%s", forecast(f.Checked.Pods))
 		}
 	}
 	for _, step := range o.Decision.Steps {
@@ -96,25 +105,26 @@ func (a Answer) steps(o run.Outcome) []string {
 			add(f.Standalone(), "record it in the state folder")
 			add(!f.Standalone() && f.Node != nil, "cordon node %s, and record why", f.Host.Node)
 		case plan.Prepare:
-			for _, name := range o.Hooks {
-				add(name != run.DrainHook, "run hook %s", name)
-				add(name == run.DrainHook, "%s", forecast(f.Checked.Pods))
-			}
+			runHooks(hooks.PreOff)
 		case plan.PowerOff:
 			add(true, "%s", shutdown(req, f))
 		case plan.Release:
 			pods := plan.Names(plan.Releasable(f.Pods))
-			add(true, "taint the node out-of-service, and delete %s without grace%s", phrase.Count(len(pods), "pod"), some(pods))
-		case plan.PostOff, plan.PreOn:
-			stage := map[plan.Step]hooks.Stage{plan.PostOff: hooks.PostOff, plan.PreOn: hooks.PreOn}[step]
-			add(len(others) > 0, "run any %s of hook %s", stage, strings.Join(others, ", "))
+			add(true, "taint the node out-of-service")
+			add(len(pods) > 0, "delete %s without grace%s", phrase.Count(len(pods), "pod"), some(pods))
+		case plan.PostOff:
+			runHooks(hooks.PostOff)
+		case plan.PreOn:
+			runHooks(hooks.PreOn)
 		case plan.PowerOn:
 			add(f.Power != bmc.On || o.Decision.Has(plan.PowerOff), "power on, and confirm it")
 		case plan.AwaitNode:
 			add(!f.Standalone(), "wait up to %s for the node to be Ready", phrase.Duration(f.Host.Power.ReadyTimeout))
 		case plan.Restore:
 			add(!f.Standalone() && !req.KeepCordon, "take back nodepower's cordon, labels and taints")
-			add(len(others) > 0 && o.Decision.Has(plan.AwaitNode), "run any postOn of hook %s", strings.Join(others, ", "))
+			if o.Decision.Has(plan.AwaitNode) {
+				runHooks(hooks.PostOn)
+			}
 			add(req.Action == cluster.ActionReboot && !f.Standalone(), "wait for the moved workloads to be Ready")
 			add(f.Standalone(), "delete its record")
 		}

@@ -159,7 +159,7 @@ func (p *Progress) tick() {
 	}
 	for _, a := range p.active {
 		state, silence := a.state(), time.Since(a.loggedAt)
-		if state != a.logged && silence >= logGap || silence >= logReminder {
+		if state != a.logged && state != "" && silence >= logGap || silence >= logReminder {
 			a.logged, a.loggedAt = state, time.Now()
 			p.print(a.host, strings.TrimSuffix(fmt.Sprintf("%s (%s): %s", a.step, a.spent(), state), ": "))
 		}

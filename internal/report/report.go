@@ -130,7 +130,10 @@ func (a Answer) Print(stdout, stderr io.Writer, style Style, quiet bool) {
 	}
 	if a.Err != nil {
 		for _, line := range lines(a.Err.Error()) {
-			fmt.Fprintln(stderr, style.paint(red, "nodepower:"), line)
+			if !strings.HasPrefix(line, " ") {
+				line = style.paint(red, "nodepower: ") + line
+			}
+			fmt.Fprintln(stderr, line)
 		}
 	}
 }

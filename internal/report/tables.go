@@ -58,7 +58,7 @@ func nodeState(o run.Outcome) string {
 	if o.Node.Ready {
 		state = "Ready"
 	}
-	if isOff(o) {
+	if isOff(o) && !wrongMachine(o) {
 		state = "down"
 	}
 	if o.Node.Cordoned {
@@ -96,7 +96,14 @@ func maintenance(r *cluster.Record, err error) string {
 	case r == nil:
 		return ""
 	}
-	text := fmt.Sprintf("%s (%s) by %s since %s", r.Action, r.Phase, r.By, r.Since.Local().Format("2006-01-02 15:04 MST"))
+	text := map[cluster.Phase]string{
+		cluster.Draining: "draining", cluster.Drained: "drained", cluster.OffRequested: "shutting down",
+		cluster.Off: "off", cluster.Fencing: "fencing", cluster.OnRequested: "starting",
+	}[r.Phase]
+	if r.Action != cluster.ActionOff && r.Action != cluster.ActionOn && r.Action != cluster.ActionDrain {
+		text += " (" + string(r.Action) + ")"
+	}
+	text += fmt.Sprintf(" by %s since %s", r.By, r.Since.Local().Format("2006-01-02 15:04 MST"))
 	if r.Tag != "" {
 		text += ", tag " + r.Tag
 	}

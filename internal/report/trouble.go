@@ -20,6 +20,10 @@ func troubled(o run.Outcome) bool {
 
 func isOff(o run.Outcome) bool { return o.Power == bmc.Off }
 
+func wrongMachine(o run.Outcome) bool {
+	return slices.ContainsFunc(o.Problems, func(p *plan.Problem) bool { return p.Code == plan.WrongMachine })
+}
+
 // Explanation joins what an outcome's problems say.
 func Explanation(o run.Outcome) string {
 	var parts []string
@@ -111,7 +115,9 @@ func (a Answer) next(o run.Outcome) string {
 	if action == cluster.ActionClusterDown || action == cluster.ActionClusterUp {
 		on = "`nodepower cluster up " + o.Facts.Host.Cluster + "`"
 	}
-	state := "Its power is " + o.Power.String()
+	state := map[bmc.State]string{
+		bmc.On: "It is on", bmc.Off: "It is off", bmc.PoweringOn: "It is starting", bmc.PoweringOff: "It is shutting down", bmc.Unknown: "Its power is unknown",
+	}[o.Power]
 	if o.Node != nil && o.Node.Cordoned {
 		state += " and its node is cordoned"
 	}
@@ -124,11 +130,13 @@ func (a Answer) next(o run.Outcome) string {
 	case code == plan.LockLost:
 		return "Nothing was undone: it is the other command's now. `nodepower status " + o.Facts.Host.Name + "` shows where it stands."
 	case code == plan.WrongMachine:
-		return fmt.Sprintf("%s. Run %s to start that machine again and restore the node, and then correct bmc.address.", state, on)
+		return fmt.Sprintf("Run %s to start that machine again and uncordon the node, and then correct bmc.address.", on)
 	case code == plan.NotReleased:
 		return fmt.Sprintf("%s. Run `nodepower fence %s` again.", state, o.Facts.Host.Name)
+	case r == nil && o.Power == bmc.On && !comesUp(action) && o.Facts.Standalone():
+		return "It is on, as it was. Run the command again when the cause is gone."
 	case r == nil && o.Power == bmc.On && !comesUp(action):
-		return "It is on, and as it was before. Run the command again when the cause is gone."
+		return "It is on and its node is as it was, though pods that had left do not come back. Run the command again when the cause is gone."
 	case r.In(cluster.OffRequested) && !isOff(o) && !comesUp(action):
 		return fmt.Sprintf("%s; it may yet go down. Run the command again to go on waiting, with --hard to cut the power, or run %s to put it back in service.", state, on)
 	case comesUp(action) || action == cluster.ActionReboot && r != nil && r.Phase.PowerTouched():

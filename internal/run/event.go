@@ -55,8 +55,8 @@ type Outcome struct {
 	// Facts and Decision are what the plan was made from, and the plan.
 	Facts    plan.Facts
 	Decision plan.Decision
-	// Hooks names the host's chain.
-	Hooks []string
+	// Hooks names those that have work to do at each stage.
+	Hooks map[hooks.Stage][]string
 	// Stage is the host's place in a rolling or staged command, from 1.
 	Stage int
 

@@ -26,13 +26,30 @@ func (l ledger) Keep(ctx context.Context, hook, state string) error {
 }
 
 func (l ledger) Enter(hook string, stage hooks.Stage) {
-	switch stage {
-	case hooks.Check, hooks.Recheck, hooks.Undo:
-	case hooks.PreOff:
+	switch {
+	case stage == hooks.Check || stage == hooks.Undo || !slices.Contains(l.h.acting(stage), hook):
+	case hook == DrainHook:
 		l.h.step(hook)
 	default:
-		l.h.step(string(stage))
+		l.h.step(string(stage) + ":" + hook)
 	}
+}
+
+// Staged is a hook that says at which stages it has work to do, so that plans and
+// progress can leave the others out.
+type Staged struct {
+	hooks.Hook
+	Stages []hooks.Stage
+}
+
+// acting names the hooks that have work to do at a stage.
+func (h *host) acting(stage hooks.Stage) (names []string) {
+	for _, hook := range h.chain(stage) {
+		if staged, ok := hook.(Staged); ok && slices.Contains(staged.Stages, stage) {
+			names = append(names, hook.Name())
+		}
+	}
+	return names
 }
 
 func (h *host) call(stage hooks.Stage) hooks.Call {

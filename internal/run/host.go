@@ -192,8 +192,11 @@ func (h *host) outcome() Outcome {
 	if h.touched && h.facts.Node != nil {
 		o.Node, o.Record = new(h.node), h.record
 	}
-	for _, hook := range h.chain(hooks.PreOff) {
-		o.Hooks = append(o.Hooks, hook.Name())
+	if len(h.Hooks) > 0 {
+		o.Hooks = map[hooks.Stage][]string{}
+		for _, stage := range []hooks.Stage{hooks.PreOff, hooks.PostOff, hooks.PreOn, hooks.PostOn} {
+			o.Hooks[stage] = h.acting(stage)
+		}
 	}
 	return o
 }

@@ -51,7 +51,7 @@ func (r *Runner) together(ctx context.Context, set []*host, step func(*host, con
 			return
 		}
 		if !r.Request.KeepGoing {
-			abort(errBystander)
+			abort(h.holdsBack())
 		}
 		h.giveUp(ctx, err)
 	})

@@ -136,7 +136,7 @@ func (h *host) outwaitShutdown(ctx context.Context) (state bmc.State, err error)
 	limit := max(h.Host.Power.Timeout, h.Host.Power.ReadyTimeout)
 	waiting := "it to go off, or to outlive the shutdown request's deadline of " + h.record.Deadline.Local().Format(time.TimeOnly)
 	if h.record.Deadline.Before(time.Now()) {
-		waiting = "it to go off, or to show that it ignored the request to"
+		waiting = "it to go off, or for its heartbeat to show that it stays on"
 	}
 	err = h.until(ctx, limit, plan.ReadyTimeout, func(ctx context.Context) (string, error) {
 		var err error

@@ -193,7 +193,7 @@ func (h *host) awaitOff(ctx context.Context, limit time.Duration) error {
 	defer cancel()
 	last := "it reads on"
 	err := bmc.Wait(polls, h.client, bmc.Off, func(state bmc.State, err error) {
-		h.power, last = state, fmt.Sprintf("it reads %s", state)
+		h.power, last = state, "it reads "+state.String()
 		if err != nil {
 			last = err.Error()
 		}

@@ -105,7 +105,11 @@ func (h *host) patience() time.Duration {
 
 // claim cordons the node and writes its record, in one write.
 func (h *host) claim(ctx context.Context) error {
-	h.step("cordon")
+	if h.standalone() {
+		h.step("record")
+	} else {
+		h.step("cordon")
+	}
 	moved, err := h.workloads(ctx)
 	if err != nil {
 		return err

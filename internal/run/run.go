@@ -109,11 +109,11 @@ func (r *Runner) Do(ctx context.Context, targets []Target) ([]Outcome, error) {
 	r.pacer = newPacer(r.Request.Stagger)
 	hosts := r.hosts(targets)
 	err := sequence(ctx, hosts)
-	each(hosts, func(h *host) {
-		if !h.finished {
-			h.finish(ctx, plan.Skipped, errBystander)
-		}
-	})
+	why := plan.Problemf(plan.NotAttempted, "not attempted")
+	if culprits := filter(hosts, func(h *host) bool { return h.result == plan.Refused || h.result == plan.Deferred }); len(culprits) > 0 && err == nil {
+		why = culprits[0].holdsBack()
+	}
+	each(unfinished(hosts), func(h *host) { h.finish(ctx, plan.Skipped, why) })
 	if !r.Request.DryRun && ctx.Err() == nil {
 		sweepCountLocks(ctx, hosts)
 	}
@@ -121,7 +121,10 @@ func (r *Runner) Do(ctx context.Context, targets []Target) ([]Outcome, error) {
 	return outcomes(hosts), err
 }
 
-var errBystander = plan.Problemf(plan.NotAttempted, "left as it was, as the command could not go on")
+// holdsBack is what the other hosts are told when this one cannot go on.
+func (h *host) holdsBack() *plan.Problem {
+	return plan.Problemf(plan.NotAttempted, "held back by %s (--keep-going goes on without it)", h.Host.Name)
+}
 
 func (r *Runner) hosts(targets []Target) []*host {
 	hosts := make([]*host, len(targets))
