@@ -43,11 +43,11 @@ func unanswered(endpoint string, timeout time.Duration, err error) error {
 	var lookup *net.DNSError
 	switch {
 	case errors.Is(err, errBusy):
-		return fail(bmc.Busy, "%s said that it was busy for %s; try again later, or raise --bmc-timeout", endpoint, timeout)
+		return fail(bmc.Busy, "the BMC at %s said that it was busy for %s; try again later, or raise --bmc-timeout", endpoint, timeout)
 	case errors.Is(err, errDamaged):
 		return fail(bmc.BadReply, "the replies from %s are damaged or fail their integrity check; check the network to it, try another bmc.cipherSuite, or restart the BMC", endpoint)
 	case errors.Is(err, errNoSession):
-		return fail(bmc.Unreachable, "%s answers but opened no session within %s; set bmc.cipherSuite to a suite that it has, or raise --bmc-timeout", endpoint, timeout)
+		return fail(bmc.Unreachable, "the BMC at %s answers but opened no session within %s; set bmc.cipherSuite to a suite that it has, or raise --bmc-timeout", endpoint, timeout)
 	case errors.Is(err, errSilent):
 		return fail(bmc.Unreachable, "no IPMI answer from %s within %s; check the address, that IPMI over LAN is enabled and that UDP gets through, or raise --bmc-timeout", endpoint, timeout)
 	case errors.Is(err, syscall.ECONNREFUSED):
@@ -55,22 +55,22 @@ func unanswered(endpoint string, timeout time.Duration, err error) error {
 	case errors.As(err, &lookup):
 		return fail(bmc.Unreachable, "cannot look up %s: %s; check the name in bmc.address", lookup.Name, lookup.Err)
 	default:
-		return fail(bmc.Unreachable, "cannot reach %s: %v; check the address and the network to it", endpoint, err)
+		return fail(bmc.Unreachable, "cannot reach the BMC at %s: %v; check the address and the network to it", endpoint, err)
 	}
 }
 
 func noSuite(a account) error {
 	if a.suite != anySuite {
-		return fail(bmc.NotPermitted, "%s refuses cipher suite %d; enable it on the BMC, or change or remove bmc.cipherSuite", a.endpoint, a.suite)
+		return fail(bmc.NotPermitted, "the BMC at %s refuses cipher suite %d; enable it on the BMC, or change or remove bmc.cipherSuite", a.endpoint, a.suite)
 	}
-	return fail(bmc.NotPermitted, "%s refuses the encrypted cipher suites 17 and 3; enable one of them on the BMC, or accept a weaker one with bmc.cipherSuite", a.endpoint)
+	return fail(bmc.NotPermitted, "the BMC at %s refuses the encrypted cipher suites 17 and 3; enable one of them on the BMC, or accept a weaker one with bmc.cipherSuite", a.endpoint)
 }
 
 func levelRefused(a account) error {
 	if a.level() > types.PrivilegeLevelOperator {
-		return fail(bmc.NotPermitted, "%s does not give user %q the %s level; end the address with ?privilegelevel=OPERATOR, which is enough, or raise the account's level", a.endpoint, a.username, a.privilege)
+		return fail(bmc.NotPermitted, "the BMC at %s does not give user %q the %s level; end the address with ?privilegelevel=OPERATOR, which is enough, or raise the account's level", a.endpoint, a.username, a.privilege)
 	}
-	return fail(bmc.NotPermitted, "%s does not give user %q the %s level; raise the account's IPMI level on the BMC to OPERATOR", a.endpoint, a.username, a.privilege)
+	return fail(bmc.NotPermitted, "the BMC at %s does not give user %q the %s level; raise the account's IPMI level on the BMC to OPERATOR", a.endpoint, a.username, a.privilege)
 }
 
 // sessionRefused explains the statuses that any step of a login can give, and
@@ -78,7 +78,7 @@ func levelRefused(a account) error {
 func sessionRefused(a account, status types.RmcpStatusCode) error {
 	switch status {
 	case types.RmcpStatusCodeNoResToCreateSess, types.RmcpStatusCodeNoResToCreateSessAtRole:
-		return fail(bmc.Busy, "%s has no room for another IPMI session; close other clients of it, or try again in a minute", a.endpoint)
+		return fail(bmc.Busy, "the BMC at %s has no room for another IPMI session; close other clients of it, or try again in a minute", a.endpoint)
 	case types.RmcpStatusCodeInvalidRole, types.RmcpStatusCodeUnauthorizedRoleOfPriLevel:
 		return levelRefused(a)
 	default:
@@ -94,19 +94,19 @@ func loginRefused(a account, status types.RmcpStatusCode) error {
 	const advice = "correct the credentials, and check that the account is enabled for IPMI and not locked"
 	switch status {
 	case types.RmcpStatusCodeInvalidSessionID, types.RmcpStatusCodeInactiveSessionID:
-		return fail(bmc.Busy, "%s dropped the login half way; try again", a.endpoint)
+		return fail(bmc.Busy, "the BMC at %s dropped the login half way; try again", a.endpoint)
 	case types.RmcpStatusCodeInvalidIntegrityCheckValue:
-		return fail(bmc.LoginRefused, "%s refused the login: wrong password for user %q; %s", a.endpoint, a.username, advice)
+		return fail(bmc.LoginRefused, "the BMC at %s refused the login: wrong password for user %q; %s", a.endpoint, a.username, advice)
 	default:
-		return fail(bmc.LoginRefused, "%s refused the login of user %q (%s); %s", a.endpoint, a.username, status, advice)
+		return fail(bmc.LoginRefused, "the BMC at %s refused the login of user %q (%s); %s", a.endpoint, a.username, status, advice)
 	}
 }
 
 func commandRefused(a account, command types.Command, code uint8) error {
 	if code == codeLowPrivilege {
-		return fail(bmc.NotPermitted, "%s does not permit %s to user %q at the %s level; the account and the address's privilegelevel need OPERATOR or more", a.endpoint, command.Name, a.username, a.privilege)
+		return fail(bmc.NotPermitted, "the BMC at %s does not permit %s to user %q at the %s level; the account and the address's privilegelevel need OPERATOR or more", a.endpoint, command.Name, a.username, a.privilege)
 	}
-	return fail(bmc.Rejected, "%s refused %s with completion code %#02x; try again, and see the BMC's event log if it stays", a.endpoint, command.Name, code)
+	return fail(bmc.Rejected, "the BMC at %s refused %s with completion code %#02x; try again, and see the BMC's event log if it stays", a.endpoint, command.Name, code)
 }
 
 func unconfirmed(endpoint string, action bmc.Action, why string) error {
@@ -120,10 +120,10 @@ func actionResult(a account, action bmc.Action, code uint8) error {
 	case codeOK:
 		return nil
 	case codeBusy, codeUpdating, codeStarting:
-		return fail(bmc.Busy, "%s is busy and did not take the %s; try again later", a.endpoint, action)
+		return fail(bmc.Busy, "the BMC at %s is busy and did not take the %s; try again later", a.endpoint, action)
 	case codeUnknown, codeOutOfRange, codeInvalidData, codeDisabled:
 		if action == bmc.SoftOff {
-			return fail(bmc.NoSoftOff, "%s has no soft off over IPMI (completion code %#02x); use a redfish:// address, or --hard", a.endpoint, code)
+			return fail(bmc.NoSoftOff, "the BMC at %s has no soft off over IPMI (completion code %#02x); use a redfish:// address, or --hard", a.endpoint, code)
 		}
 		fallthrough
 	case codeBadLength, codeLowPrivilege, codeNotNow:

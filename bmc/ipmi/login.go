@@ -38,7 +38,7 @@ func (s *session) greet(ctx context.Context, c caller) error {
 	// A refusal of this question says nothing certain, so the login goes on.
 	const extended, version20 = 0x80, 0x02
 	if r.code == codeOK && len(r.data) >= 4 && (r.data[1]&extended == 0 || r.data[3]&version20 == 0) {
-		return fail(bmc.NotPermitted, "%s offers only IPMI 1.5, which is not encrypted and not supported; enable IPMI 2.0 (RMCP+) on the BMC, or update its firmware", s.account.endpoint)
+		return fail(bmc.NotPermitted, "the BMC at %s offers only IPMI 1.5, which is not encrypted and not supported; enable IPMI 2.0 (RMCP+) on the BMC, or update its firmware", s.account.endpoint)
 	}
 	return nil
 }
@@ -174,7 +174,7 @@ func (s *session) prove(ctx context.Context, c caller, hello *rmcpplus.RAKPMessa
 	}
 	if want, _ := crypto.RAKP4ICV(auth, ours, s.bmcID, challenge.ManagedSystemGUID[:], sik); !crypto.Equal(want, res.IntegrityCheckValue) {
 		s.proved = false // A logout could not be signed.
-		return fail(bmc.LoginRefused, "%s took the password but uses other session keys, so it has a BMC key (Kg), which is not supported; set that key to zeros, or use a redfish:// address", s.account.endpoint)
+		return fail(bmc.LoginRefused, "the BMC at %s took the password but uses other session keys, so it has a BMC key (Kg), which is not supported; set that key to zeros, or use a redfish:// address", s.account.endpoint)
 	}
 	return nil
 }

@@ -44,17 +44,17 @@ func plain(err error) error {
 }
 
 func (c caller) timedOut() error {
-	return fail(bmc.Unreachable, "%s did not answer within %v; check bmc.address and the network, or raise --bmc-timeout", c.endpoint, c.timeout)
+	return fail(bmc.Unreachable, "the BMC at %s did not answer within %v; check bmc.address and the network, or raise --bmc-timeout", c.endpoint, c.timeout)
 }
 
 func (c caller) loginRefused(r reply) error {
-	return fail(bmc.LoginRefused, "%s refused the login of %q (%s); correct the credentials, and see that the account is not locked",
+	return fail(bmc.LoginRefused, "the BMC at %s refused the login of %q (%s); correct the credentials, and see that the account is not locked",
 		c.endpoint, c.clean(c.username), c.summary(r))
 }
 
 // statusError explains a reply that is no success.
 func (c caller) statusError(r reply) error {
-	what := fmt.Sprintf("%s answered %s %s with %s", c.endpoint, r.method, c.clean(r.path), c.summary(r))
+	what := fmt.Sprintf("the BMC at %s answered %s %s with %s", c.endpoint, r.method, c.clean(r.path), c.summary(r))
 	switch wait := retryAfter(r.header, time.Now()); {
 	case busy(r) && wait > 0:
 		return passing{fail(bmc.Busy, "%s; it is busy, so try again in %v", what, wait.Round(time.Second)), wait}

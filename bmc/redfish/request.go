@@ -50,7 +50,7 @@ func (c *client) request(ctx context.Context, action bmc.Action) error {
 			return err
 		case next.blind:
 			if time.Now().After(giveUp) || !sleep(ctx, pause) {
-				return fail(bmc.Busy, "%s does not say whether the machine is on or off, so its power button was not pressed; try again later", c.endpoint)
+				return fail(bmc.Busy, "the BMC at %s does not say whether the machine is on or off, so its power button was not pressed; try again later", c.endpoint)
 			}
 			continue
 		}

@@ -124,7 +124,7 @@ func (c *client) resetType(ctx context.Context, sys system, action bmc.Action) (
 		return name, err
 	}
 	if sys.reset == "" {
-		return "", fail(bmc.Rejected, "%s offers no Reset action for %s; name the machine's own System in bmc.address, or use IPMI", c.endpoint, c.clean(c.path))
+		return "", fail(bmc.Rejected, "the BMC at %s offers no Reset action for %s; name the machine's own System in bmc.address, or use IPMI", c.endpoint, c.clean(c.path))
 	}
 	if action == bmc.HardOff {
 		return forceOff, nil
@@ -134,5 +134,5 @@ func (c *client) resetType(ctx context.Context, sys system, action bmc.Action) (
 }
 
 func (c *client) noSoftOff(why string) error {
-	return fail(bmc.NoSoftOff, "%s %s; give the host an ipmi:// address, name a type in bmc.shutdownType, or cut the power with --hard", c.endpoint, why)
+	return fail(bmc.NoSoftOff, "the BMC at %s %s; give the host an ipmi:// address, name a type in bmc.shutdownType, or cut the power with --hard", c.endpoint, why)
 }

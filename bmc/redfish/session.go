@@ -201,7 +201,7 @@ func (c caller) openSession(ctx context.Context) (credential, error) {
 	case r.status == http.StatusNotFound, r.status == http.StatusMethodNotAllowed, r.status == http.StatusNotImplemented:
 		return c.basicAuth(), nil
 	case body.hasMessage("SessionLimitExceeded", "CreateLimitReachedForResource"):
-		return credential{}, fail(bmc.Busy, "%s has no session free (%s); end some in its web interface, or wait until they expire", c.endpoint, c.summary(r))
+		return credential{}, fail(bmc.Busy, "the BMC at %s has no session free (%s); end some in its web interface, or wait until they expire", c.endpoint, c.summary(r))
 	case r.status == http.StatusUnauthorized, r.status == http.StatusBadRequest:
 		c.refused = c.loginRefused(r)
 	case r.status == http.StatusForbidden:

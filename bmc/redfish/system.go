@@ -83,7 +83,7 @@ func (c *client) readCertainSystem(ctx context.Context) (system, error) {
 	}
 	sys, err := c.readSystem(ctx)
 	if err == nil && c.unread != "" && sys.state != bmc.Off {
-		return system{}, fail(bmc.SeveralSystems, "%s has %s, and also %s, which cannot be read now; add the machine's path to bmc.address",
+		return system{}, fail(bmc.SeveralSystems, "the BMC at %s has %s, and also %s, which cannot be read now; add the machine's path to bmc.address",
 			c.endpoint, c.clean(c.path), c.clean(c.unread))
 	}
 	return sys, err
@@ -96,7 +96,7 @@ func (c *client) discover(ctx context.Context) (system, error) {
 	case err != nil:
 		return system{}, err
 	case len(members) == 0:
-		return system{}, fail(bmc.BadReply, "%s lists no System; wait if it is starting, or %s", c.endpoint, isItRedfish)
+		return system{}, fail(bmc.BadReply, "the BMC at %s lists no System; wait if it is starting, or %s", c.endpoint, isItRedfish)
 	case len(members) == 1:
 		c.path = members[0]
 		return c.readSystem(ctx)
@@ -147,7 +147,7 @@ func (c caller) members(ctx context.Context) ([]string, error) {
 	}
 	page, next := common.DefaultServiceRoot, c.root.link("Systems")
 	if next == "" {
-		return nil, fail(bmc.BadReply, "%s has no Systems in its Redfish root; %s", c.endpoint, isItRedfish)
+		return nil, fail(bmc.BadReply, "the BMC at %s has no Systems in its Redfish root; %s", c.endpoint, isItRedfish)
 	}
 	var members []string
 	for seen := map[string]bool{}; next != "" && len(members) <= maxSystems; {
@@ -178,7 +178,7 @@ func (c caller) members(ctx context.Context) ([]string, error) {
 }
 
 func (c *client) severalSystems(paths []string) error {
-	return fail(bmc.SeveralSystems, "%s has several Systems; add the machine's path to bmc.address: %s", c.endpoint, c.list(paths))
+	return fail(bmc.SeveralSystems, "the BMC at %s has several Systems; add the machine's path to bmc.address: %s", c.endpoint, c.list(paths))
 }
 
 func (c *client) noSuchSystem(ctx context.Context) error {
@@ -186,7 +186,7 @@ func (c *client) noSuchSystem(ctx context.Context) error {
 	if members, err := c.members(ctx); err == nil && len(members) > 0 {
 		remedy += "; it has " + c.list(members)
 	}
-	return fail(bmc.Rejected, "%s has no System at %s; %s", c.endpoint, c.clean(c.path), remedy)
+	return fail(bmc.Rejected, "the BMC at %s has no System at %s; %s", c.endpoint, c.clean(c.path), remedy)
 }
 
 // list names the first few of the BMC's items.

@@ -91,7 +91,7 @@ func (c *client) taskFailed(ctx context.Context, action bmc.Action, r reply) err
 	case err == nil && needless(action, sys.state):
 		return nil
 	case err == nil && sys.state == before:
-		return fail(bmc.Rejected, "%s took the %v, but %s; see the BMC's event log", c.endpoint, action, why)
+		return fail(bmc.Rejected, "the BMC at %s took the %v, but %s; see the BMC's event log", c.endpoint, action, why)
 	default:
 		return c.unconfirmed(why)
 	}

@@ -96,9 +96,9 @@ func (s *session) handshakeError(err error) error {
 		return fail(bmc.Certificate, "the certificate of %s is not trusted: %s. Give its issuer in bmc.caFile or, if you know it to be this BMC's, put this under bmc: fingerprint: %s",
 			s.endpoint, s.clean(unverified.Err.Error()), fingerprint(unverified.UnverifiedCertificates[0]))
 	case errors.As(err, &notTLS):
-		return fail(bmc.Certificate, "%s does not speak TLS; check the port, or write redfish+http:// to go without encryption", s.endpoint)
+		return fail(bmc.Certificate, "the BMC at %s does not speak TLS; check the port, or write redfish+http:// to go without encryption", s.endpoint)
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, net.ErrClosed), errors.As(err, &errno):
-		return fail(bmc.Unreachable, "%s closed the connection while TLS was set up; it may be restarting%s", s.endpoint, hint)
+		return fail(bmc.Unreachable, "the BMC at %s closed the connection while TLS was set up; it may be restarting%s", s.endpoint, hint)
 	default:
 		return fail(bmc.Certificate, "could not agree on TLS with %s (%s)%s", s.endpoint, s.clean(err.Error()), hint)
 	}

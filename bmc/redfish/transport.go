@@ -75,7 +75,7 @@ func (c caller) send(ctx context.Context, req request, auth credential) (reply, 
 			return r, err
 		}
 		if hops == maxRedirects {
-			return r, fail(bmc.BadReply, "%s redirects %s more than %d times; check bmc.address", c.endpoint, c.clean(req.path), maxRedirects)
+			return r, fail(bmc.BadReply, "the BMC at %s redirects %s more than %d times; check bmc.address", c.endpoint, c.clean(req.path), maxRedirects)
 		}
 		if req.path, err = c.resolve(req.path, r.header.Get("Location")); err != nil {
 			return r, err
@@ -101,10 +101,10 @@ func (s *session) resolve(from, link string) (string, error) {
 		target, err = target.Parse(link)
 	}
 	if err != nil || link == "" || target.Opaque != "" {
-		return "", fail(bmc.BadReply, "%s gave the link %q, which is no path; %s", s.endpoint, s.clean(link), reportIt)
+		return "", fail(bmc.BadReply, "the BMC at %s gave the link %q, which is no path; %s", s.endpoint, s.clean(link), reportIt)
 	}
 	if origin(target) != origin(&s.base) {
-		return "", fail(bmc.BadReply, "%s points to %s, and nodepower never follows a BMC elsewhere; if that is the same BMC, put it in bmc.address",
+		return "", fail(bmc.BadReply, "the BMC at %s points to %s, and nodepower never follows a BMC elsewhere; if that is the same BMC, put it in bmc.address",
 			s.endpoint, s.clean(origin(target)))
 	}
 	return target.RequestURI(), nil
@@ -226,11 +226,11 @@ func (c caller) transportError(x *exchange, err error) error {
 	case handshake != nil && *handshake != nil && !errors.Is(*handshake, context.Canceled):
 		return c.handshakeError(*handshake)
 	case errors.Is(err, syscall.ECONNREFUSED):
-		return fail(bmc.Unreachable, "%s refuses connections; check bmc.address, and that Redfish is turned on in the BMC", c.endpoint)
+		return fail(bmc.Unreachable, "the BMC at %s refuses connections; check bmc.address, and that Redfish is turned on in the BMC", c.endpoint)
 	case x.sent:
-		return fail(bmc.Unreachable, "%s gave no HTTP reply (%s); it may be restarting, so try again", c.endpoint, c.clean(err.Error()))
+		return fail(bmc.Unreachable, "the BMC at %s gave no HTTP reply (%s); it may be restarting, so try again", c.endpoint, c.clean(err.Error()))
 	default:
-		return fail(bmc.Unreachable, "cannot reach %s (%s); check bmc.address and the network", c.endpoint, c.clean(err.Error()))
+		return fail(bmc.Unreachable, "cannot reach the BMC at %s (%s); check bmc.address and the network", c.endpoint, c.clean(err.Error()))
 	}
 }
 

@@ -68,7 +68,7 @@ func (h hook) Run(ctx context.Context, call hooks.Call) (hooks.Result, error) {
 	}
 	failure.Message = stage + " " + failure.Message
 	if h.opts.Optional {
-		return hooks.Result{Warnings: []string{"optional hook " + h.opts.Name + ": " + failure.Message}}, nil
+		return hooks.Result{Warnings: []string{"going on without hook " + h.opts.Name + ": " + failure.Message}}, nil
 	}
 	return hooks.Result{}, failure
 }
@@ -100,7 +100,7 @@ func (h hook) try(ctx context.Context, argv []string, call hooks.Call) *hooks.Er
 				return &hooks.Error{Code: codeFailed, Message: last}
 			}
 			if call.Report != nil {
-				call.Report(hooks.Progress{Waiting: fmt.Sprintf("%s is tried every %s, and %s", call.Stage, h.opts.Retry, last)})
+				call.Report(hooks.Progress{Waiting: fmt.Sprintf("%s to pass; it is tried every %s, and %s", call.Stage, h.opts.Retry, last)})
 			}
 		}
 		select {

@@ -140,7 +140,7 @@ func TestOptionalWarns(t *testing.T) {
 	o := script("echo down; exit 1")
 	o.Optional = true
 	result, err := command.New(o).Run(t.Context(), hooks.Call{Stage: hooks.PreOff})
-	if want := []string{"optional hook test: preOff failed (exit status 1): down"}; err != nil || !slices.Equal(result.Warnings, want) {
+	if want := []string{"going on without hook test: preOff failed (exit status 1): down"}; err != nil || !slices.Equal(result.Warnings, want) {
 		t.Errorf("got %q, %v", result.Warnings, err)
 	}
 }
@@ -151,7 +151,7 @@ func TestRetry(t *testing.T) {
 	o.Dir, o.Retry = t.TempDir(), time.Millisecond
 	var waits []string
 	_, err := run(t, o, hooks.Call{Stage: hooks.PreOff, Report: func(p hooks.Progress) { waits = append(waits, p.Waiting) }})
-	want := slices.Repeat([]string{"preOff is tried every 1ms, and failed (exit status 1): HEALTH_WARN"}, 2)
+	want := slices.Repeat([]string{"preOff to pass; it is tried every 1ms, and failed (exit status 1): HEALTH_WARN"}, 2)
 	if err != nil || !slices.Equal(waits, want) {
 		t.Errorf("got %q, %v", waits, err)
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	noteNoController = "no controller, so nothing may recreate"
+	noteNoController = "nothing may recreate these pods, as they have no controller"
 	noteReturned     = "came straight back despite the cordon, and will go down with the node"
 )
 
@@ -123,7 +123,7 @@ func (o Options) graceOf(pod *corev1.Pod) time.Duration {
 func (o Options) outlasts(grace time.Duration) bool { return o.Timeout > 0 && grace > o.Timeout }
 
 func (o Options) noteLongGrace() string {
-	return "grace period longer than the drain's timeout of " + phrase.Duration(o.Timeout)
+	return "these pods have a grace period longer than the drain's timeout of " + phrase.Duration(o.Timeout)
 }
 
 // refusal names every cause and its remedy. The first cause gives the code.

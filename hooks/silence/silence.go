@@ -71,7 +71,7 @@ func (h hook) Run(ctx context.Context, call hooks.Call) (hooks.Result, error) {
 	}
 	message := fmt.Sprintf("could not %s: %v", doing, err)
 	if h.opts.Optional {
-		return hooks.Result{Warnings: []string{"optional hook " + h.opts.Name + ": " + message}}, nil
+		return hooks.Result{Warnings: []string{"going on without hook " + h.opts.Name + ": " + message}}, nil
 	}
 	return hooks.Result{}, &hooks.Error{Code: "silence-failed", Message: message}
 }
