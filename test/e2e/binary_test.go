@@ -41,5 +41,5 @@ func TestVersionNeedsNoInventory(t *testing.T) {
 	version.Env = []string{}
 	said, err := version.Output()
 	must(t, err)
-	wantAll(t, string(said), "nodepower")
+	wantAll(t, string(said), "nodepower ")
 }

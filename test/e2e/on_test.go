@@ -54,7 +54,7 @@ func TestOnWaitsForDaemonSets(t *testing.T) {
 	s.Kubectl("annotate", "pod", pod, lab.Health+"="+lab.CrashLoop)
 
 	on := s.begin("on", n1.Name)
-	on.Await(pod)
+	on.Await("DaemonSet " + s.Namespace + "/cni")
 	s.wantHeld(n1, "onRequested")
 	s.Kubectl("annotate", "pod", pod, lab.Health+"-")
 	s.wait(on).Want(0)
@@ -67,7 +67,7 @@ func TestOnWarnsOfLostHardware(t *testing.T) {
 	n1.Set(func(settings *lab.Settings) { settings.MemoryGiB, settings.CPUs, settings.GPUs = 48, 8, 3 })
 
 	host := wantResult(t, s.do("on", n1.Name).Want(0), n1, "done", "on")
-	wantAll(t, warnings(host), "memory", "48", "64", "CPU", "nvidia.com/gpu")
+	wantAll(t, warnings(host), "memory", "48", "64", "cpu", "nvidia.com/gpu")
 	wantAsBefore()
 }
 

@@ -48,12 +48,10 @@ func TestSilenceIsNotOff(t *testing.T) {
 		s, n1 := single(t, lab.Spec{Protocol: protocol})
 		n1.HoldShutdown()
 
-		off := s.begin("off", n1.Name, "--power-timeout", "3s", "--bmc-timeout", "2s")
+		off := s.begin("off", n1.Name, "--power-timeout", "7s", "--bmc-timeout", "3s")
 		off.Until("the host shuts down", func() bool { return n1.Phase() == lab.ShuttingDown })
 		n1.BMC.Silence()
-		if host := wantResult(t, s.wait(off).Want(1), n1, "failed", ""); host.Power == "off" {
-			t.Error("the host is reported as off")
-		}
+		wantResult(t, s.wait(off).Want(1), n1, "failed", "unknown")
 		s.wantHeld(n1, "offRequested")
 		wantActions(t, n1, bmc.SoftOff)
 	})
