@@ -67,6 +67,8 @@ type Record struct {
 	StoppedBootID string `json:"stoppedBootID,omitempty"`
 	// Deadline ends the last shutdown request's time.
 	Deadline time.Time `json:"deadline,omitzero"`
+	// Survived means that the node lived on after a fence, so no new boot is due.
+	Survived bool `json:"survived,omitempty"`
 	// Kept means that a finished command left the node out of service on purpose,
 	// so that a later one's failure does not put it back.
 	Kept bool `json:"kept,omitempty"`

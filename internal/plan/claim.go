@@ -29,6 +29,7 @@ func Claim(req Request, f Facts, n cluster.Node, old *cluster.Record, by string,
 	if old != nil {
 		*r = *old
 	}
+	r.Survived = false
 	isOff := f.BMCErr == nil && f.Power == bmc.Off
 
 	switch {

@@ -59,6 +59,8 @@ func Identify(f Facts) Identity {
 		return Identity{Unproven, fmt.Sprintf("the nodes %s share UUID %s", phrase.Some(owners), reported)}
 	case len(owners) == 1:
 		return Identity{Verdict: Verified}
+	case !f.Standalone() && f.Site.Err != nil:
+		return Identity{Unproven, "its node cannot be read, and the inventory has no bmc.uuid to compare " + reported + " with"}
 	case f.Standalone() || f.Node == nil:
 		return Identity{Unproven, "there is no node to compare the BMC's UUID with; " + settle}
 	}

@@ -114,6 +114,9 @@ func (d Decision) foundOff(req Request, f Facts) Decision {
 	case r.In(cluster.OffRequested) || r != nil && r.PostOffDue:
 		return d.take(Cordon, PostOff)
 	case r.In(cluster.Off) && f.cordoned() && (req.Tag != "" || r.Tag == "" && !wakesByItself(r)):
+		if req.Reason != "" && req.Reason != r.Reason {
+			d.warn("it is off already, and its record keeps the reason that %s gave: %q", r.By, r.Reason)
+		}
 		return d.end(Unchanged, nil)
 	}
 	return d.take(Cordon)

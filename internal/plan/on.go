@@ -26,10 +26,9 @@ func On(req Request, f Facts) Decision {
 	}
 	d.refuse(checkRecord(f))
 	switch {
-	case f.Site.down() || f.Standalone() && f.Site.Err != nil:
-		d.warn("%v; the power comes first", f.Site.Err)
 	case f.Site.Err != nil:
-		d.refuse(ProblemOf(f.Site.Err))
+		// Even a refusal may be for want of this host, if the identity provider runs on it.
+		d.warn("%v; the power comes first", f.Site.Err)
 	case f.Node == nil:
 		d.warn("cluster %s has no node %s yet", f.Site.Name, f.Host.Node)
 	}
@@ -100,5 +99,5 @@ func Back(r *cluster.Record, life Life) bool {
 	if !r.In(cluster.Off, cluster.OnRequested) || life.BootID != r.StoppedBootID {
 		return true
 	}
-	return life.AliveFor >= survival
+	return life.AliveFor >= survival || r.Survived && life.Alive
 }

@@ -54,6 +54,7 @@ const (
 	NotReleased    Code = "not-released"
 	DeadlinePassed Code = "deadline"
 	Requested      Code = "requested"
+	NotWaited      Code = "no-wait"
 	Interrupted    Code = "interrupted"
 	Other          Code = "error"
 )

@@ -173,7 +173,7 @@ func (a Answer) printCheck(w io.Writer) {
 			say("RBAC is complete, for --surge too")
 		}
 		if len(access.Optional) > 0 {
-			say("of less weight, it lacks: %s", strings.Join(access.Optional, ", "))
+			say("missing, and needed only for Events, on Metal3 clusters, or to report certificate requests: %s", strings.Join(access.Optional, ", "))
 		}
 	}
 }

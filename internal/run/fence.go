@@ -69,7 +69,9 @@ func (h *host) release(ctx context.Context) error {
 		return plan.Problemf(plan.NotReleased, "the power is off, but its pods were not released: %v", err)
 	}
 	if h.plan.Identity.Verdict != plan.Verified {
-		if err := h.outwaitHeartbeat(ctx); err != nil {
+		if err := h.outwaitHeartbeat(ctx); err != nil && plan.ProblemOf(err).Code == plan.WrongMachine {
+			return errors.Join(err, h.save(ctx, patient, func(_ *cluster.Node, r *cluster.Record) { r.Survived = true }))
+		} else if err != nil {
 			return err
 		}
 	}

@@ -25,7 +25,13 @@ func (r *Runner) on(ctx context.Context, hosts []*host) error {
 			h.concludeUnlessFinished(ctx, err)
 			return
 		}
-		h.conclude(ctx, h.whileLocked(ctx, (*host).comeUp))
+		if err := h.whileLocked(ctx, (*host).comeUp); err != nil || !r.Request.NoWait {
+			h.conclude(ctx, err)
+			return
+		}
+		// What its node says is from before the outage.
+		h.node.Ready = false
+		h.finish(ctx, plan.Done, plan.Problemf(plan.NotWaited, "powered on; it is out of service until `nodepower on %s`", h.Host.Name))
 	})
 	return err
 }

@@ -175,7 +175,9 @@ func unless(done bool, waiting string) string {
 func (h *host) settledState(ctx context.Context, limit time.Duration, wanted ...bmc.State) (state bmc.State, err error) {
 	err = h.until(ctx, limit, plan.PowerTimeout, func(ctx context.Context) (string, error) {
 		var err error
-		if state, err = h.read(ctx); err != nil {
+		if state, err = h.read(ctx); errors.Is(err, cluster.ErrUnreachable) {
+			return "the BMC's password", err
+		} else if err != nil {
 			return "the BMC to answer", err
 		}
 		for _, w := range wanted {

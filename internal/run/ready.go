@@ -36,10 +36,12 @@ func (h *host) awaitNode(ctx context.Context, deadline time.Time) error {
 		}
 		return unless(h.node.Ready, "the node to be Ready"), nil
 	})
-	if err != nil || h.record == nil {
+	if err != nil && ctx.Err() == nil && plan.ProblemOf(err).Code == plan.ReadyTimeout {
+		return fmt.Errorf("%w; look at its console, and if it is hung, run `nodepower fence %s` first", err, h.Host.Name)
+	} else if err != nil || h.record == nil {
 		return err
 	}
-	if h.record.Phase.PowerTouched() && h.node.BootID == h.record.StoppedBootID {
+	if h.record.Phase.PowerTouched() && !h.record.Survived && h.node.BootID == h.record.StoppedBootID {
 		h.alert("node %s never went down: it still runs the same boot", h.Host.Node)
 	}
 	return nil

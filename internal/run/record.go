@@ -37,7 +37,9 @@ func (h *host) edit(ctx context.Context, limit time.Duration, f change) error {
 		err = apply(&node)
 	} else {
 		err = retry(ctx, limit, func(ctx context.Context) (err error) {
-			node, err = h.Site.Nodes.Edit(ctx, h.key(), apply)
+			if node, err = h.Site.Nodes.Edit(ctx, h.key(), apply); passing(err) {
+				h.emit(Waiting, "the API server")
+			}
 			return err
 		})
 	}
