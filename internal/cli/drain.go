@@ -8,8 +8,9 @@ import (
 
 func (a *app) drainCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "drain HOSTS",
-		Short: "Do all that off does before the power step",
+		Use:        "drain HOSTS",
+		SuggestFor: []string{"cordon"},
+		Short:      "Do all that off does before the power step",
 		Long: `Checks every host, cordons them all, and runs the preOff hooks and the drain. The
 power stays on. "on" puts the hosts back in service, and "off" goes on from here.`,
 		Example: `  nodepower drain n1 --dry-run

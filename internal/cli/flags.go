@@ -97,7 +97,7 @@ func (c *change) settle(inv *inventory.Inventory, hosts []inventory.Host) (err e
 	if c.window != "" {
 		w, ok := inv.Windows[c.window]
 		if !ok {
-			return usagef("%s has no window %q%s", inv.Path, c.window, suggest.Hint(c.window, windowNames(inv)))
+			return usagef("%s has no window %q under its windows key%s", inv.Path, c.window, suggest.Hint(c.window, windowNames(inv)))
 		}
 		req.Window = &plan.Window{Name: c.window, Window: window.Window(w)}
 	}

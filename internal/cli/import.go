@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -70,8 +72,8 @@ func (a *app) importSource(ctx context.Context, args []string, live bool) (sourc
 			err = usagef("context %s has no Metal3: its API server does not know BareMetalHosts", conn.context)
 		}
 		return io.NopCloser(bytes.NewReader(list)), "context " + conn.context, err
-	case len(args) != 2:
-		return nil, "", usagef("give a format and a file; see `nodepower import --help`")
+	case len(args) != 2 || !slices.Contains(importer.Formats(), args[0]):
+		return nil, "", usagef("give a format (%s) and a file; see `nodepower import --help`", strings.Join(importer.Formats(), ", "))
 	case args[1] == "-":
 		return io.NopCloser(a.stdin), "stdin", nil
 	}

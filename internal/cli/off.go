@@ -8,8 +8,9 @@ import (
 
 func (a *app) offCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "off HOSTS",
-		Short: "Drain hosts, shut them down, and confirm that they are off",
+		Use:        "off HOSTS",
+		SuggestFor: []string{"shutdown", "poweroff", "stop"},
+		Short:      "Drain hosts, shut them down, and confirm that they are off",
 		Long: `Checks every host, cordons them all, runs the hooks and the drain, asks for a
 graceful shutdown, and waits until each BMC reads Off.
 

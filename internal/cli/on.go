@@ -8,8 +8,9 @@ import (
 
 func (a *app) onCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "on HOSTS",
-		Short: "Power hosts on, wait for their nodes, and put them back in service",
+		Use:        "on HOSTS",
+		SuggestFor: []string{"poweron", "start", "uncordon"},
+		Short:      "Power hosts on, wait for their nodes, and put them back in service",
 		Long: `Powers each host on, waits for its node to be Ready on a new boot, takes back what
 nodepower changed, and runs the postOn hooks. Someone else's cordon stays.
 

@@ -8,8 +8,9 @@ import (
 
 func (a *app) rebootCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "reboot HOSTS",
-		Short: "Take hosts through off and on, a few at a time",
+		Use:        "reboot HOSTS",
+		SuggestFor: []string{"restart", "cycle", "reset"},
+		Short:      "Take hosts through off and on, a few at a time",
 		Long: `Reboots hosts in turn: each is checked, drained, shut down, confirmed off, started
 and restored. The next one starts when the moved workloads are Ready and the postOn
 hooks pass. Control planes go singly and last.

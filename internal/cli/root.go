@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,10 +28,12 @@ with nothing changed; 4 not now (a lock, a window, or hosts left for later).`,
 		Example: `  nodepower check
   nodepower off n1 --reason "replace DIMM"
   nodepower on n1`,
+		Version:           release(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		DisableAutoGenTag: true,
 	}
+	root.SetVersionTemplate(versionLine())
 	root.SetFlagErrorFunc(suggestFlag)
 
 	flags := root.PersistentFlags()
@@ -90,7 +93,7 @@ func emptyFlag(flags *pflag.FlagSet) (name string) {
 			values = list.GetSlice()
 		}
 		for _, value := range values {
-			if value == "" && f.Name != "reason" {
+			if strings.TrimSpace(value) == "" && f.Name != "reason" {
 				name = f.Name
 			}
 		}

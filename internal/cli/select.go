@@ -73,7 +73,11 @@ func findInventory() (string, error) {
 		}
 		tried = append(tried, path)
 	}
-	return "", usagef("no inventory: name one with -i or NODEPOWER_INVENTORY, or put it at %s\n`nodepower import --help` shows how to make one from what you have", strings.Join(tried, " or "))
+	hint := "`nodepower import --help` shows how to make one from what you have"
+	if _, err := os.Stat("inventory.yaml"); err == nil {
+		hint = "one in the current folder is read only when named, as it can run commands: add -i inventory.yaml"
+	}
+	return "", usagef("no inventory: name one with -i or NODEPOWER_INVENTORY, or put it at %s\n%s", strings.Join(tried, " or "), hint)
 }
 
 // state returns the state folder, which need not exist.

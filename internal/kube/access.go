@@ -52,7 +52,7 @@ func (c *Client) Missing(ctx context.Context, file string) ([]Permission, error)
 			if err == nil && review.Status.Allowed {
 				wanted[i] = Permission{}
 			}
-			return classify(ctx, err)
+			return c.classify(ctx, err)
 		})
 	}
 	if err := reviews.Wait(); err != nil {

@@ -67,8 +67,13 @@ func New(cfg *rest.Config, lockNamespace string) (*Client, error) {
 	return &Client{api: api, lockNamespace: lockNamespace}, nil
 }
 
+// ready tells a real refusal from that of an API server which has yet to read its RBAC.
+func (c *Client) ready(ctx context.Context) bool {
+	return c.api.CoreV1().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error() == nil
+}
+
 // classify sorts an error into the kinds that the runner tells apart.
-func classify(ctx context.Context, err error) error {
+func (c *Client) classify(ctx context.Context, err error) error {
 	var status apierrors.APIStatus
 	switch {
 	case err == nil:
@@ -77,6 +82,8 @@ func classify(ctx context.Context, err error) error {
 		return ctx.Err()
 	case apierrors.IsNotFound(err):
 		return fmt.Errorf("%w: %s", cluster.ErrNotFound, err.Error())
+	case apierrors.IsForbidden(err) && !c.ready(ctx):
+		return fmt.Errorf("%w: it is not ready, and says: %s", cluster.ErrUnreachable, err.Error())
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("%w: the API server does not accept the kubeconfig's credentials", cluster.ErrForbidden)
 	case apierrors.IsForbidden(err):

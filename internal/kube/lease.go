@@ -91,7 +91,7 @@ func (l *lease) update(ctx context.Context, write func(*coordinationv1.Lease) er
 		if apierrors.IsNotFound(err) {
 			return cluster.ErrLockLost
 		} else if !apierrors.IsConflict(err) {
-			return classify(ctx, err)
+			return l.client.classify(ctx, err)
 		}
 	}
 }

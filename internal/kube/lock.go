@@ -106,7 +106,7 @@ func (l *lease) attempt(ctx context.Context, mode cluster.LockMode, seen *sighti
 		}
 		return l.wrote(ctx, err)
 	case err != nil:
-		return false, classify(ctx, err)
+		return false, l.client.classify(ctx, err)
 	case holderOf(current) == l.identity:
 		return l.wrote(ctx, nil)
 	}
@@ -124,7 +124,7 @@ func (l *lease) attempt(ctx context.Context, mode cluster.LockMode, seen *sighti
 	case alive:
 		return false, &cluster.HeldError{Holder: cluster.Holder{Who: note.Who, Action: note.Action}}
 	case mode == cluster.Sweep:
-		return true, classify(ctx, l.remove(ctx, current))
+		return true, l.client.classify(ctx, l.remove(ctx, current))
 	}
 	return true, nil
 }
@@ -135,7 +135,7 @@ func (l *lease) wrote(ctx context.Context, err error) (done bool, _ error) {
 		return false, nil
 	}
 	l.taken = err == nil
-	return l.taken, classify(ctx, err)
+	return l.taken, l.client.classify(ctx, err)
 }
 
 func (c *Client) judge(current *coordinationv1.Lease, note holderNote, seen *sighting) (alive, known bool) {

@@ -21,7 +21,7 @@ func (c *Client) BareMetalHostList(ctx context.Context) ([]byte, error) {
 	get := func(path string) ([]byte, error) {
 		result := c.api.CoreV1().RESTClient().Get().AbsPath(path).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
 		body, _ := result.Raw()
-		return body, classify(ctx, result.Error())
+		return body, c.classify(ctx, result.Error())
 	}
 	// Anyone may ask whether the API exists, while the list would be forbidden
 	// to most accounts even where it does not.

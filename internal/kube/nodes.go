@@ -23,7 +23,7 @@ func (c *Client) List(ctx context.Context) ([]cluster.Node, error) {
 	for options := (metav1.ListOptions{Limit: pageSize}); ; {
 		page, err := c.api.CoreV1().Nodes().List(ctx, options)
 		if err != nil {
-			return nil, classify(ctx, err)
+			return nil, c.classify(ctx, err)
 		}
 		for i := range page.Items {
 			nodes = append(nodes, plainNode(&page.Items[i]))
@@ -38,7 +38,7 @@ func (c *Client) List(ctx context.Context) ([]cluster.Node, error) {
 func (c *Client) Get(ctx context.Context, name string) (cluster.Node, error) {
 	node, err := c.api.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
-		return cluster.Node{}, classify(ctx, err)
+		return cluster.Node{}, c.classify(ctx, err)
 	}
 	return plainNode(node), nil
 }
@@ -49,7 +49,7 @@ func (c *Client) Edit(ctx context.Context, name string, change func(*cluster.Nod
 	for {
 		node, err := c.api.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
-			return cluster.Node{}, classify(ctx, err)
+			return cluster.Node{}, c.classify(ctx, err)
 		}
 		wanted := plainNode(node).Clone()
 		if err := change(&wanted); err != nil {
@@ -63,7 +63,7 @@ func (c *Client) Edit(ctx context.Context, name string, change func(*cluster.Nod
 		if err == nil {
 			return plainNode(node), nil
 		} else if !apierrors.IsConflict(err) {
-			return cluster.Node{}, classify(ctx, err)
+			return cluster.Node{}, c.classify(ctx, err)
 		}
 	}
 }

@@ -49,14 +49,14 @@ func (c *Client) Kill(ctx context.Context, pod cluster.Pod) error {
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 		return nil
 	}
-	return classify(ctx, err)
+	return c.classify(ctx, err)
 }
 
 func (c *Client) eachPod(ctx context.Context, namespace string, options metav1.ListOptions, f func(*corev1.Pod)) error {
 	for {
 		page, err := c.api.CoreV1().Pods(namespace).List(ctx, options)
 		if err != nil {
-			return classify(ctx, err)
+			return c.classify(ctx, err)
 		}
 		for i := range page.Items {
 			f(&page.Items[i])

@@ -21,7 +21,7 @@ func (c *Client) Heartbeat(ctx context.Context, node string) (cluster.Heartbeat,
 	if apierrors.IsNotFound(err) {
 		return beat, nil
 	} else if err != nil {
-		return beat, classify(ctx, err)
+		return beat, c.classify(ctx, err)
 	}
 	if lease.Spec.RenewTime != nil {
 		beat.Renewed = lease.Spec.RenewTime.Time
@@ -36,7 +36,7 @@ func (c *Client) Heartbeat(ctx context.Context, node string) (cluster.Heartbeat,
 func (c *Client) PendingCSRs(ctx context.Context) ([]string, error) {
 	list, err := c.api.CertificatesV1().CertificateSigningRequests().List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return nil, classify(ctx, err)
+		return nil, c.classify(ctx, err)
 	}
 	var pending []string
 	for _, csr := range list.Items {
@@ -62,7 +62,7 @@ func (c *Client) Announce(ctx context.Context, node, reason, message string, war
 		event.Type = corev1.EventTypeWarning
 	}
 	_, err := c.api.CoreV1().Events(metav1.NamespaceDefault).Create(ctx, event, metav1.CreateOptions{})
-	return classify(ctx, err)
+	return c.classify(ctx, err)
 }
 
 // Secret returns a Secret's data. A missing one is fs.ErrNotExist.
@@ -74,7 +74,7 @@ func (c *Client) Secret(ctx context.Context, namespace, name string) (map[string
 	case apierrors.IsForbidden(err):
 		return nil, fmt.Errorf("%w: grant get on it, as configs/rbac/secrets.yaml does", cluster.ErrForbidden)
 	case err != nil:
-		return nil, classify(ctx, err)
+		return nil, c.classify(ctx, err)
 	}
 	return secret.Data, nil
 }

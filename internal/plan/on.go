@@ -26,6 +26,7 @@ func On(req Request, f Facts) Decision {
 	}
 	d.refuse(checkRecord(f))
 	switch {
+	case f.Site.Err != nil && req.Action == cluster.ActionClusterUp:
 	case f.Site.Err != nil:
 		// Even a refusal may be for want of this host, if the identity provider runs on it.
 		d.warn("%v; the power comes first", f.Site.Err)

@@ -172,7 +172,9 @@ func (a Answer) jsonHost(o run.Outcome) jsonHost {
 			h.Plan = append(h.Plan, strings.ReplaceAll(strings.Replace(step, "\n", " ", 1), "\n", "; "))
 		}
 		for _, p := range o.Facts.Checked.Pods {
-			h.Pods = append(h.Pods, jsonPod{p.Name, string(p.Fate), p.Detail})
+			if !isOff(o) {
+				h.Pods = append(h.Pods, jsonPod{p.Name, string(p.Fate), p.Detail})
+			}
 		}
 	}
 	if a.View == Check || a.View == Hosts {

@@ -102,6 +102,7 @@ func (a Answer) steps(o run.Outcome) []string {
 	for _, step := range o.Decision.Steps {
 		switch step {
 		case plan.Cordon:
+			add(f.Power == bmc.Off && !o.Decision.Has(plan.PowerOff), "send no power request, as it is off")
 			add(f.Standalone(), "record it in the state folder")
 			add(!f.Standalone() && f.Node != nil, "cordon node %s, and record why", f.Host.Node)
 		case plan.Prepare:

@@ -57,7 +57,11 @@ func (a Answer) printTroubles(w io.Writer, style Style) {
 		hosts[s] = append(hosts[s], o.Facts.Host.Name)
 	}
 	for _, s := range stories {
-		fmt.Fprintf(w, "%s %s: %s\n", phrase.Some(hosts[s]), style.paint(colourOf(s.result), string(s.result)), s.text)
+		text := s.text
+		if len(hosts[s]) > 1 {
+			text = strings.Replace(text, untouched, "They were not changed.", 1)
+		}
+		fmt.Fprintf(w, "%s %s: %s\n", phrase.Some(hosts[s]), style.paint(colourOf(s.result), string(s.result)), text)
 	}
 	if a.Request.Action == cluster.ActionClusterDown && !a.Request.DryRun && slices.ContainsFunc(a.Hosts, func(o run.Outcome) bool { return o.Touched }) {
 		var on []string
@@ -104,6 +108,8 @@ func blockerLines(blockers []hooks.Blocker) []string {
 	return all
 }
 
+const untouched = "It was not changed."
+
 // next says what state a troubled host is in, and what to run.
 func (a Answer) next(o run.Outcome) string {
 	action := a.Request.Action
@@ -124,9 +130,11 @@ func (a Answer) next(o run.Outcome) string {
 
 	switch {
 	case !o.Touched && (o.Result == plan.Deferred || code == plan.Interrupted):
-		return "It was not changed. Run the command again later."
+		return untouched + " Run the command again later."
+	case !o.Touched && o.Result == plan.Failed:
+		return untouched + " Run the command again when the cause is gone."
 	case !o.Touched:
-		return "It was not changed."
+		return untouched
 	case code == plan.LockLost:
 		return "Nothing was undone: it is the other command's now. `nodepower status " + o.Facts.Host.Name + "` shows where it stands."
 	case code == plan.WrongMachine:

@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -60,6 +61,7 @@ func (r *Runner) down(ctx context.Context, hosts []*host) error {
 		stages[i] = unfinished(stages[i])
 	}
 	for i, stage := range stages {
+		r.noteStage(i, stages)
 		r.stopStage(ctx, stage, self, len(stages)-i, &stragglers)
 	}
 	stragglers.Wait()
@@ -114,6 +116,10 @@ func refuseAll(hosts []*host, err error) {
 	}
 }
 
+func (r *Runner) noteStage(i int, stages [][]*host) {
+	r.Emit(Event{Kind: Noted, Text: fmt.Sprintf("stage %d of %d: %s", i+1, len(stages), phrase.Count(len(unfinished(stages[i])), "host"))})
+}
+
 // stages groups and numbers the hosts in the order in which they go down.
 func (r *Runner) stages(hosts []*host) [][]*host {
 	var stages [][]*host
@@ -156,6 +162,7 @@ func (h *host) stopPods(ctx, share context.Context) {
 	case len(h.plan.Problems) > 0:
 		h.finish(ctx, plan.Failed, h.plan.Problems...)
 	case err == nil:
+		h.emit(Waiting, "the rest of its stage")
 		h.step("")
 	case h.req.Deadline == 0 || ctx.Err() != nil || errors.Is(err, cluster.ErrLockLost):
 		h.conclude(ctx, err)

@@ -213,11 +213,17 @@ func (h *host) attach(ctx context.Context, deadline time.Time) error {
 		return nil
 	}
 	h.step("wait-cluster")
+	silentAt := time.Now()
 	err := h.until(ctx, time.Until(deadline), plan.ReadyTimeout, func(ctx context.Context) (string, error) {
 		node, err := h.Site.Nodes.Get(ctx, h.Host.Node)
-		if errors.Is(err, cluster.ErrNotFound) {
+		switch {
+		case errors.Is(err, cluster.ErrNotFound):
 			return "node " + h.Host.Node + " to register", nil
-		} else if err != nil {
+		case errors.Is(err, cluster.ErrForbidden) && time.Since(silentAt) < brief:
+			// An API server that has just started does not know its accounts yet.
+			return "the API server", nil
+		case err != nil:
+			silentAt = time.Now()
 			return "the API server", err
 		}
 		h.setNode(&node)

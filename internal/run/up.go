@@ -48,7 +48,8 @@ func (r *Runner) up(ctx context.Context, hosts []*host) error {
 
 	var finishing sync.WaitGroup
 	open := make(chan struct{})
-	for _, stage := range stages {
+	for i, stage := range stages {
+		r.noteStage(i, stages)
 		stage = unfinished(stage)
 		back := make(chan bool, len(stage))
 		for _, h := range stage {
