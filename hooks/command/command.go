@@ -53,7 +53,8 @@ func (h hook) Name() string { return h.opts.Name }
 
 func (h hook) Run(ctx context.Context, call hooks.Call) (hooks.Result, error) {
 	argv, stage := h.opts.Commands[call.Stage], string(call.Stage)
-	if len(argv) == 0 && call.Stage == hooks.Undo {
+	// Without a preOff there is nothing to undo, and a postOn is a gate that would only wait.
+	if len(argv) == 0 && call.Stage == hooks.Undo && len(h.opts.Commands[hooks.PreOff]) > 0 {
 		argv, stage = h.opts.Commands[hooks.PostOn], "postOn (as undo)"
 	}
 	if len(argv) == 0 {

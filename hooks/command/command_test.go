@@ -91,6 +91,8 @@ func TestStages(t *testing.T) {
 	check(hooks.PreOff)
 	check(hooks.Recheck)
 	check(hooks.PostOn, "postOn as postOn")
+	check(hooks.Undo)
+	o.Commands[hooks.PreOff] = []string{"true"}
 	check(hooks.Undo, "postOn as undo")
 	o.Commands[hooks.Undo] = []string{"echo", "own undo"}
 	check(hooks.Undo, "own undo")
