@@ -54,7 +54,7 @@ func template(hosts []*host, value func(*host) string) string {
 // render writes the inventory with one line for each login and each host.
 func render(format string, hosts []*host, logins logins) []byte {
 	var out bytes.Buffer
-	fmt.Fprintf(&out, "# Made by \"nodepower import %s\". Try it with \"nodepower check\".\nversion: 1\n\ncredentials:\n", format)
+	fmt.Fprintf(&out, "# Made by \"nodepower import %s\". Try it with \"nodepower check -i FILE\".\nversion: 1\n\ncredentials:\n", format)
 	for _, c := range logins.list {
 		password := mapping{}.text("env", c.env).text("secret", c.secret)
 		fmt.Fprintf(&out, "  %s: %s\n", scalar(c.name), mapping{}.text("username", c.username).nested("password", password))
