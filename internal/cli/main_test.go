@@ -64,7 +64,7 @@ func TestUsageErrors(t *testing.T) {
 		"cluster up staging -y": "prod",
 		"status --context prod": "no clusters",
 		"status -q -v":          "quiet",
-		"import csv":            "a format and a file",
+		"import csv":            "import --help",
 
 		"off n1 -y --allow quorom":          "quorum",
 		"off n1 -y --hard --hard-after 1m":  "hard-after",

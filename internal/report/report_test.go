@@ -86,10 +86,13 @@ func TestJSONOfAChange(t *testing.T) {
 	a.ExitCode, a.Contexts = 1, map[string]string{"prod": "admin"}
 	holds(t, asJSON(t, a), `{"version": 1, "command": "off", "exitCode": 1, "warnings": [], "contexts": {"prod": "admin"}, "hosts": [
 		{"name": "n1", "node": "n1", "cluster": "prod", "result": "failed", "code": "drain-timeout", "power": "on",
-		 "error": "1 pod is left", "next": "It was not changed.", "warnings": [], "ready": true, "cordoned": false,
+		 "error": "1 pod is left", "warnings": [], "ready": true, "cordoned": false,
 		 "blockers": [{"pod": "shop/db-0", "reason": "DisruptionBudget", "detail": "allows 0"}],
 		 "steps": [{"name": "drain", "seconds": 1.5}]},
 		{"result": "skipped", "code": "not-attempted", "detail": "left alone", "blockers": [], "steps": []}]}`)
+	if got := strings.Count(asJSON(t, a), `"next"`); got != 1 {
+		t.Errorf("%d hosts say what to run next, want the one that failed", got)
+	}
 }
 
 func TestJSONOfEachView(t *testing.T) {
