@@ -53,9 +53,10 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
 	root := a.root()
 	name, args := filepath.Base(args[0]), args[1:]
-	if name == "kubectl_complete-nodepower" {
+	switch name {
+	case "kubectl_complete-nodepower":
 		args = append([]string{cobra.ShellCompRequestCmd}, args...)
-	} else if name == "kubectl-nodepower" {
+	case "kubectl-nodepower":
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl nodepower"}
 	}
 	root.SetArgs(args)

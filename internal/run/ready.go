@@ -131,7 +131,7 @@ func (h *host) awaitWorkloads(ctx context.Context) error {
 				if time.Now().Before(giveUp) {
 					return waiting + " to make its pods again", nil
 				}
-				h.warn("%s had %s Ready and now has %d; it was scaled down or replaced, or cannot make pods", waiting, phrase.Count(w.Ready, "pod"), now.Ready)
+				h.alert("%s had %s Ready and now has %d; it was scaled down or replaced, or cannot make pods", waiting, phrase.Count(w.Ready, "pod"), now.Ready)
 			}
 		}
 		return "", nil
