@@ -74,7 +74,7 @@ func (c *change) hardFlags() {
 func (c *change) startFlags(stagger time.Duration) {
 	flags := c.cmd.Flags()
 	durationFlag(flags, &c.readyTimeout, "ready-timeout", 0, "how long the node may take to be Ready (else power.readyTimeout, else 20m)")
-	flags.DurationVar(&c.request.Stagger, "stagger", stagger, "least time between power-ons")
+	flags.DurationVar(&c.request.Stagger, "stagger", stagger, "least time between power-ons, which then go in the hosts' order")
 }
 
 // maxReason keeps a record small: it is written at every step.

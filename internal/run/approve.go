@@ -64,7 +64,7 @@ func (r *Runner) approve(ctx context.Context, hosts []*host, standAlone bool) ([
 // peekAtLock looks at the lock of a host that this run will not lock itself. A
 // live holder is about to make the plan untrue, and a dead one's lock is litter.
 func (h *host) peekAtLock(ctx context.Context) {
-	idle := h.plan.Result == plan.Unchanged || h.plan.Result == plan.Skipped
+	idle := h.plan.Result == plan.Unchanged || h.plan.Result == plan.Skipped || h.plan.Result == plan.Deferred
 	mode := cluster.Sweep
 	if h.req.DryRun {
 		mode = cluster.Probe

@@ -177,6 +177,7 @@ func (h *host) finish(ctx context.Context, result plan.Result, problems ...*plan
 // letGo ends the host's step, its BMC session and its lock.
 func (h *host) letGo(ctx context.Context) {
 	h.step("")
+	h.runner.pacer.leave(h)
 	h.disconnect()
 	h.unlock(ctx)
 }

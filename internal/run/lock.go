@@ -20,7 +20,9 @@ func (h *host) takeLock(ctx context.Context, mode cluster.LockMode) (err error) 
 		return nil
 	}
 	h.step("lock")
-	h.emit(Waiting, "the lock's holder to show whether it is alive")
+	if mode == cluster.Try {
+		h.emit(Waiting, "the lock's holder to show whether it is alive")
+	}
 	h.lock, err = h.Site.Locks.Lock(ctx, h.key(), h.holder(), mode)
 	return err
 }

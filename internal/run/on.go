@@ -20,6 +20,7 @@ func (r *Runner) on(ctx context.Context, hosts []*host) error {
 	r.decide(hosts, plan.Each(plan.On))
 	set, err := r.approve(ctx, hosts, r.Request.KeepGoing)
 
+	r.pacer.expect(filter(set, (*host).isOff))
 	each(set, func(h *host) {
 		if err := h.lockForOn(ctx, plan.On); err != nil || h.finished {
 			h.concludeUnlessFinished(ctx, err)
@@ -71,10 +72,11 @@ func (h *host) lockForOn(ctx context.Context, planner func(plan.Request, plan.Fa
 // on under one would have it release the pods of a running machine.
 func (h *host) lockAfterFence(ctx context.Context) error {
 	err := h.takeLock(ctx, cluster.Try)
-	if held, ok := errors.AsType[*cluster.HeldError](err); !ok || held.Holder.Action != cluster.ActionFence {
+	held, ok := errors.AsType[*cluster.HeldError](err)
+	if !ok || held.Holder.Action != cluster.ActionFence {
 		return err
 	}
-	h.emit(Waiting, "a fence to end")
+	h.emit(Waiting, held.Holder.Who+" to finish its fence")
 	queue, cancel := context.WithTimeout(ctx, h.Host.Power.Timeout)
 	defer cancel()
 	if queued := h.takeLock(queue, cluster.Queue); queue.Err() == nil || queued == nil {
@@ -156,10 +158,7 @@ func (h *host) outwaitShutdown(ctx context.Context) (state bmc.State, err error)
 }
 
 func (h *host) wake(ctx context.Context) error {
-	if h.req.Stagger > 0 {
-		h.emit(Waiting, "its turn to power on")
-	}
-	done, err := h.runner.pacer.await(ctx)
+	done, err := h.runner.pacer.await(ctx, h)
 	if err != nil {
 		return err
 	}

@@ -106,7 +106,7 @@ func (r *Runner) Do(ctx context.Context, targets []Target) ([]Outcome, error) {
 		cluster.ActionClusterUp:   r.up,
 	}[r.Request.Action]
 
-	r.pacer = newPacer(r.Request.Stagger)
+	r.pacer.gap = r.Request.Stagger
 	hosts := r.hosts(targets)
 	err := sequence(ctx, hosts)
 	why := plan.Problemf(plan.NotAttempted, "not attempted")

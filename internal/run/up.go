@@ -51,6 +51,7 @@ func (r *Runner) up(ctx context.Context, hosts []*host) error {
 	for i, stage := range stages {
 		r.noteStage(i, stages)
 		stage = unfinished(stage)
+		r.pacer.expect(filter(stage, (*host).isOff))
 		back := make(chan bool, len(stage))
 		for _, h := range stage {
 			finishing.Go(func() { h.concludeUnlessFinished(ctx, h.rejoin(ctx, planner, back, open)) })
@@ -82,6 +83,7 @@ func (r *Runner) startControlPlane(ctx context.Context, hosts, first []*host) er
 	site, limit := hosts[0].Site, hosts[0].Host.Power.ReadyTimeout
 	waits, giveUp := context.WithCancelCause(ctx)
 	var starting sync.WaitGroup
+	r.pacer.expect(filter(first, (*host).isOff))
 	starting.Go(func() {
 		each(first, func(h *host) {
 			h.begin()
