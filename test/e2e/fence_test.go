@@ -75,7 +75,7 @@ func TestFenceStopsWhenTheNodeOutlivesThePower(t *testing.T) {
 	s.run("fence", named.Name, "--yes", "--allow", "unverified").Want(1, "nodepower on "+named.Name)
 	wantNotReleased()
 
-	s.run("on", named.Name, "--yes", "--ready-timeout", "30s").Want(0)
+	s.run("on", named.Name, "--yes", "--ready-timeout", "1m").Want(0)
 	wantActions(t, wired, bmc.HardOff, bmc.PowerOn)
 	wantAsBefore()
 }

@@ -129,3 +129,16 @@ func TestOnWaitsForTheNewBootOfADrainedHostThatLostPower(t *testing.T) {
 	finishBoot()
 	s.wait(on).Want(0)
 }
+
+func TestOnStartsTheHostAlthoughTheTokenIsRejected(t *testing.T) {
+	t.Parallel()
+	s, n1, wantAsBefore := down(t, lab.Spec{})
+	s.UseToken("expired")
+
+	wantResult(t, s.do("on", n1.Name).Want(1, "credentials"), n1, "failed", "on")
+	s.wantHeld(n1, "off")
+	s.UseToken(s.Lab.ProductToken)
+	s.run("on", n1.Name, "--yes").Want(0)
+	wantActions(t, n1, bmc.SoftOff, bmc.PowerOn)
+	wantAsBefore()
+}
