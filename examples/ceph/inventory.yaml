@@ -11,8 +11,6 @@ hooks:
   - name: ceph-healthy
     selector: role=storage
     postOn: [./ceph-gate, healthy]
-    # After a failed drain there is nothing to wait for.
-    undo: ["true"]
     retry: 5s
     timeout: 30m
   - name: ceph-noout

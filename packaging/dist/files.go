@@ -2,8 +2,10 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
+	"github.com/spf13/pflag"
 
 	"github.com/nodepower/nodepower/internal/cli"
 )
@@ -117,10 +120,32 @@ func (r release) manPages() ([]file, error) {
 		header := doc.GenManHeader{Section: "1", Date: &r.date, Source: "nodepower " + r.version, Manual: "nodepower manual"}
 		name := strings.ReplaceAll(cmd.CommandPath(), " ", "-") + ".1.gz"
 		source := filepath.Join(r.scratch, name)
-		if err := errors.Join(doc.GenMan(cmd, &header, packed), packed.Close(), os.WriteFile(source, page.Bytes(), 0o644)); err != nil {
+		if err := errors.Join(writeManPage(cmd, &header, packed), packed.Close(), os.WriteFile(source, page.Bytes(), 0o644)); err != nil {
 			return nil, err
 		}
 		files = append(files, file{path: "share/man/man1/" + name, source: source, mode: 0o644})
 	}
 	return files, nil
+}
+
+// writeManPage lists the flags as --help does. cobra's own list would show
+// "--grace-period=0" for a flag that has no default.
+func writeManPage(cmd *cobra.Command, header *doc.GenManHeader, w io.Writer) error {
+	cmd.InitDefaultHelpFlag()
+	const width = 72
+	cmd.Long = cmp.Or(cmd.Long, cmd.Short) + "\n\n# OPTIONS\n```\n" + cmd.LocalFlags().FlagUsagesWrapped(width) + "```\n"
+	if cmd.HasAvailableInheritedFlags() {
+		cmd.Long += "\n# GLOBAL OPTIONS\n```\n" + cmd.InheritedFlags().FlagUsagesWrapped(width) + "```\n"
+	}
+	var shown []*pflag.Flag
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if !f.Hidden {
+			shown, f.Hidden = append(shown, f), true
+		}
+	})
+	err := doc.GenMan(cmd, header, w)
+	for _, f := range shown {
+		f.Hidden = false
+	}
+	return err
 }
