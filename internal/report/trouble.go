@@ -127,12 +127,16 @@ func (a Answer) next(o run.Outcome) string {
 	if o.Node != nil && o.Node.Cordoned {
 		state += " and its node is cordoned"
 	}
+	when := " when the cause is gone"
+	if code == plan.Interrupted {
+		when = ""
+	}
 
 	switch {
 	case !o.Touched && (o.Result == plan.Deferred || code == plan.Interrupted):
 		return untouched + " Run the command again later."
 	case !o.Touched && o.Result == plan.Failed:
-		return untouched + " Run the command again when the cause is gone."
+		return untouched + " Run the command again" + when + "."
 	case !o.Touched:
 		return untouched
 	case code == plan.LockLost:
@@ -141,14 +145,12 @@ func (a Answer) next(o run.Outcome) string {
 		return fmt.Sprintf("Run %s to start that machine again and uncordon the node, and then correct bmc.address.", on)
 	case code == plan.NotReleased:
 		return fmt.Sprintf("%s. Run `nodepower fence %s` again.", state, o.Facts.Host.Name)
-	case r == nil && o.Power == bmc.On && !comesUp(action) && o.Facts.Standalone():
-		return "It is on, as it was. Run the command again when the cause is gone."
 	case r == nil && o.Power == bmc.On && !comesUp(action):
-		return "It is on and its node is as it was, though pods that had left do not come back. Run the command again when the cause is gone."
+		return "It is on, and nodepower's changes are undone. Run the command again" + when + "."
 	case r.In(cluster.OffRequested) && !isOff(o) && !comesUp(action):
 		return fmt.Sprintf("%s; it may yet go down. Run the command again to go on waiting, with --hard to cut the power, or run %s to put it back in service.", state, on)
 	case comesUp(action) || action == cluster.ActionReboot && r != nil && r.Phase.PowerTouched():
-		return fmt.Sprintf("%s. When the cause is gone, run %s to finish.", state, on)
+		return fmt.Sprintf("%s. Run %s%s, to finish.", state, on, when)
 	}
 	return fmt.Sprintf("%s. Run the command again to go on, or %s to put it back in service.", state, on)
 }

@@ -21,7 +21,7 @@ func (h *host) takeLock(ctx context.Context, mode cluster.LockMode) (err error) 
 	}
 	h.step("lock")
 	if mode == cluster.Try {
-		h.emit(Waiting, "the lock's holder to show whether it is alive")
+		h.emit(Waiting, "its lock, which takes 30s if a command died holding it on another machine")
 	}
 	h.lock, err = h.Site.Locks.Lock(ctx, h.key(), h.holder(), mode)
 	return err

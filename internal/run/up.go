@@ -28,6 +28,9 @@ func (r *Runner) up(ctx context.Context, hosts []*host) error {
 	planner := func(req plan.Request, f plan.Facts) plan.Decision { return plan.Up(req, f, blackout) }
 	r.decide(hosts, plan.Each(planner))
 	stages := r.stagesUp(hosts)
+	if dark && plan.Planes(r.Request, factsOf(hosts)) == nil {
+		r.Emit(Event{Kind: Alerted, Text: "the inventory marks no control plane (label role: control-plane), so every host is started, also any that was off before"})
+	}
 	set, err := r.approve(ctx, hosts, true)
 	if err != nil || r.Request.DryRun {
 		return err
@@ -39,6 +42,7 @@ func (r *Runner) up(ctx context.Context, hosts []*host) error {
 	}
 
 	if dark {
+		r.noteStage(0, stages)
 		if err := r.startControlPlane(ctx, hosts, unfinished(stages[0])); err != nil {
 			each(unfinished(hosts), func(h *host) { h.conclude(ctx, err) })
 			return nil
@@ -49,7 +53,9 @@ func (r *Runner) up(ctx context.Context, hosts []*host) error {
 	var finishing sync.WaitGroup
 	open := make(chan struct{})
 	for i, stage := range stages {
-		r.noteStage(i, stages)
+		if i > 0 || !dark {
+			r.noteStage(i, stages)
+		}
 		stage = unfinished(stage)
 		r.pacer.expect(filter(stage, (*host).isOff))
 		back := make(chan bool, len(stage))
@@ -201,7 +207,7 @@ func (h *host) rejoin(ctx context.Context, planner func(plan.Request, plan.Facts
 // had to be started in the search for the control plane, it is shut down again.
 func (h *host) stayOff(ctx context.Context) error {
 	if h.woken {
-		h.warn("it was started before its record could be read, and is shut down again")
+		h.warn("it had to be started before its record could be read, so it is shut down again")
 		if err := h.markOnRequested(ctx, patient); err != nil {
 			return err
 		}
