@@ -25,7 +25,7 @@ func TestDeadlineWithADeadBMCAndAPodThatNeverStops(t *testing.T) {
 	wantOff(t, others...)
 	wantStoppedBefore(t, slices.Concat(c.workers[:1], c.workers[2:]), c.planes)
 	probe.WantActions(t, dead)
-	_, list, _ := strings.Cut(strings.ToLower(r.Stdout), "still on")
+	_, list, _ := strings.Cut(strings.ToLower(r.Stderr+r.Stdout), "still on")
 	list, _, _ = strings.Cut(list, "\n")
 	for _, m := range c.Hosts {
 		if strings.Contains(list, m.Name) != (m == dead) {

@@ -104,6 +104,22 @@ func TestHalfDoneHostIsFinishedOutsideTheWindow(t *testing.T) {
 	}
 }
 
+// A failed reboot advises "on", which must count for the campaign.
+func TestHostFinishedByOnIsNotRebootedAgain(t *testing.T) {
+	s := labtest.New(t, labtest.Workers(2)...)
+	n1 := s.Hosts[0]
+	args := []string{"reboot", "--all", "--campaign", "c", "--yes"}
+	boot := n1.HoldBoot()
+	s.Run(append(args, "--ready-timeout", "300ms")...).Want(1, "nodepower on "+n1.Name)
+	boot()
+
+	s.Run("on", n1.Name, "--yes").Want(0)
+	s.Run(args...).Want(0)
+
+	wantRebooted(t, s.Hosts...)
+	probe.WantInService(t, s, s.Hosts...)
+}
+
 func TestBadWindowIsAnInventoryError(t *testing.T) {
 	t.Parallel()
 	s := labtest.New(t, lab.Spec{NoNode: true})

@@ -2,6 +2,7 @@ package unattended
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -101,7 +102,8 @@ func wantOneCycle(t *testing.T, s *labtest.Site, m *lab.Machine) {
 			stages = append(stages, stage)
 		}
 	}
-	if !slices.Equal(slices.Compact(slices.Clone(stages)), []string{"preOff", "postOff", "preOn", "postOn"}) && !slices.Equal(stages, []string{"preOff", "postOff", "preOn", "postOn", "preOn", "postOn"}) {
+	// A rerun may start the way up again from its first stage.
+	if !regexp.MustCompile(`^(preOff)+(postOff)+(preOn)+postOn((preOn)?postOn)?$`).MatchString(strings.Join(stages, "")) {
 		t.Errorf("the hook of %s ran as %q", m.Name, stages)
 	}
 }

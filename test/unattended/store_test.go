@@ -62,8 +62,15 @@ func TestDamagedRecordInTheStateFolder(t *testing.T) {
 	probe.WantActions(t, m, bmc.SoftOff, bmc.PowerOn)
 }
 
-// Permissions do not stop root, so these spoil a state folder in ways that stop anyone.
+// Permissions do not stop root, so two of these spoil a state folder in ways that stop anyone.
 var spoilers = map[string]func(t *testing.T, dir string){
+	"read-only": func(t *testing.T, dir string) {
+		must(t, os.RemoveAll(dir))
+		must(t, os.Mkdir(dir, 0o500))
+		if os.Mkdir(filepath.Join(dir, "try"), 0o700) == nil {
+			t.Skip("this user can write to a read-only folder")
+		}
+	},
 	"nothing can be made in it": func(t *testing.T, dir string) {
 		must(t, os.RemoveAll(dir))
 		must(t, os.WriteFile(dir, nil, 0o400))
