@@ -99,7 +99,7 @@ func Up(req Request, f Facts, blackout bool) Decision {
 	switch {
 	case f.Node == nil || f.RecordErr != nil || f.ControlPlane() && f.Record == nil:
 	case outage != nil && outage.WasOff && !f.ControlPlane():
-		d.warn("it was off before the outage, and is left off")
+		d.warn("it was off before the outage, and stays off")
 		return d.take(Restore)
 	case outage == nil && f.Record != nil && !f.Record.Of(cluster.ActionClusterUp):
 		return d.end(Skipped, Problemf(InMaintenance, "%s ran %q on it, apart from any outage; `nodepower on %s` ends that", f.Record.By, f.Record.Action, f.Host.Name))
