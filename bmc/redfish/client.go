@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/nodepower/nodepower/bmc"
 )
@@ -21,12 +22,24 @@ type client struct {
 	unread string
 	// softOff is kept once chosen, so that Request sends what Describe said.
 	softOff string
+	// busy is State's answer until quietUntil, as the BMC asked to be left alone.
+	busy       error
+	quietUntil time.Time
 }
 
+// maxQuiet keeps a Retry-After from using up the wait for a power state.
+const maxQuiet = 30 * time.Second
+
 func (c *client) State(ctx context.Context) (bmc.State, error) {
+	if time.Now().Before(c.quietUntil) {
+		return bmc.Unknown, outcome(ctx, c.busy)
+	}
 	bounded, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	sys, err := c.readSystem(bounded)
+	if p, ok := errors.AsType[passing](err); ok {
+		c.busy, c.quietUntil = err, time.Now().Add(min(p.wait, maxQuiet))
+	}
 	return sys.state, outcome(ctx, err)
 }
 

@@ -170,14 +170,40 @@ func TestEveryFault(t *testing.T) {
 
 func TestAnUnreadableSystemBesideARunningOneIsNotGuessedAway(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, bmc.On, sim.TwoSystems)
-	r.on("GET /redfish/v1/Systems/2", answer(503, ""))
+	r := newRig(t, bmc.On, sim.GPUBoard)
+	r.on(getBoard, answer(503, ""))
 	c := r.open()
 	wantState(t, c, bmc.On)
 	_, err := c.Describe(t.Context())
-	wantError(t, err, bmc.SeveralSystems, "Systems/2")
+	wantError(t, err, bmc.SeveralSystems, "HGX_Baseboard_0")
 	wantError(t, c.Request(t.Context(), bmc.HardOff), bmc.SeveralSystems)
 	r.wantActions()
+}
+
+func TestAnUnreadableMachineIsNotOffBecauseItsNeighbourIs(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		fault   sim.Fault
+		request string
+		reply   http.HandlerFunc
+	}{
+		"numbered alike": {sim.TwoSystems, "GET /redfish/v1/Systems/2", answer(503, "")},
+		"failing":        {sim.GPUBoard, getBoard, answer(500, "")},
+		"forbidden":      {sim.GPUBoard, getBoard, answer(403, "")},
+		"garbled":        {sim.GPUBoard, getBoard, answer(200, "null")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, bmc.Off, c.fault)
+			r.on(c.request, c.reply)
+			client := r.open()
+			wantError(t, stateError(t, client), bmc.SeveralSystems, "cannot be read", "bmc.address")
+			for _, action := range []bmc.Action{bmc.HardOff, bmc.PowerOn} {
+				wantError(t, client.Request(t.Context(), action), bmc.SeveralSystems)
+			}
+			r.wantActions()
+		})
+	}
 }
 
 func TestAWrongPathListsTheSystems(t *testing.T) {

@@ -125,13 +125,17 @@ func (c *client) post(ctx context.Context, next attempt) (reply, credential, err
 		return reply{}, auth, err
 	}
 	r, err := c.sendAs(bounded, request{http.MethodPost, next.target, resetPayload{next.resetType}}, auth)
+	// Some servers redirect after the work, to a page that takes no POST.
+	redirected := r.path != "" && r.path != next.target
 	switch {
-	case err != nil && !r.sent:
+	case err != nil && !r.sent && !redirected:
 		return r, auth, err
 	case err != nil && ctx.Err() != nil:
 		return r, auth, c.unconfirmed("the wait for its reply was interrupted")
 	case err != nil:
 		return r, auth, c.unconfirmed(err.Error())
+	case redirected && (r.status == http.StatusNotFound || r.status == http.StatusMethodNotAllowed):
+		return r, auth, c.unconfirmed("it redirected to a path that answered " + c.summary(r))
 	case !r.ok() && (r.status < 400 || r.status >= 500 || r.status == http.StatusRequestTimeout):
 		return r, auth, c.unconfirmed("it answered " + c.summary(r))
 	default:

@@ -27,6 +27,7 @@ func TestWhatMayHaveBeenCarriedOutIsSentOnce(t *testing.T) {
 		"500":              {reply: answer(500, ""), want: bmc.Unconfirmed},
 		"503":              {reply: answer(503, "", "Retry-After", "0"), want: bmc.Unconfirmed},
 		"303":              {reply: answer(303, "", "Location", "/done"), want: bmc.Unconfirmed},
+		"302 to a page":    {reply: answer(302, "", "Location", "/done"), want: bmc.Unconfirmed},
 		"200 with failure": {reply: answer(200, `{"error": {"@Message.ExtendedInfo": [{"Severity": "Critical"}]}}`), want: bmc.Unconfirmed},
 		"200 with success": {reply: answer(200, `{"error": {"@Message.ExtendedInfo": [{"MessageId": "Base.1.4.Success"}]}}`)},
 		"202 alone":        {reply: answer(202, "")},

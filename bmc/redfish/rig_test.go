@@ -29,6 +29,7 @@ const (
 	getRoot    = "GET /redfish/v1/"
 	getSystems = "GET /redfish/v1/Systems"
 	getSystem  = "GET /redfish/v1/Systems/1"
+	getBoard   = "GET /redfish/v1/Systems/HGX_Baseboard_0"
 	getInfo    = "GET /redfish/v1/Systems/1/ResetActionInfo"
 	getTask    = "GET /redfish/v1/Systems/1/Task"
 	postLogin  = "POST /redfish/v1/SessionService/Sessions"

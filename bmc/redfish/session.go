@@ -191,8 +191,9 @@ func (c caller) openSession(ctx context.Context) (credential, error) {
 		c.conceal(token)
 		return credential{"X-Auth-Token", token, sessionPath(cmp.Or(r.header.Get("Location"), body.text("@odata.id")))}, nil
 	}
+	refusal := r.status == http.StatusUnauthorized || r.status == http.StatusBadRequest
 	switch {
-	case err != nil:
+	case err != nil && !refusal && r.status != http.StatusForbidden:
 		return credential{}, err
 	case r.ok():
 		auth := c.basicAuth()
@@ -202,7 +203,7 @@ func (c caller) openSession(ctx context.Context) (credential, error) {
 		return c.basicAuth(), nil
 	case body.hasMessage("SessionLimitExceeded", "CreateLimitReachedForResource"):
 		return credential{}, fail(bmc.Busy, "the BMC at %s has no session free (%s); end some in its web interface, or wait until they expire", c.endpoint, c.summary(r))
-	case r.status == http.StatusUnauthorized, r.status == http.StatusBadRequest:
+	case refusal:
 		c.refused = c.loginRefused(r)
 	case r.status == http.StatusForbidden:
 		c.refused = c.statusError(r)

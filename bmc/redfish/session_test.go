@@ -24,6 +24,7 @@ func TestARefusedLoginIsTriedOnce(t *testing.T) {
 		"basic":        {func(r *rig) { r.SetFaults(sim.NoSessions) }, bmc.LoginRefused},
 		"400":          {func(r *rig) { r.on(postLogin, r.actThen(answer(400, ""))) }, bmc.LoginRefused},
 		"403":          {func(r *rig) { r.on(postLogin, r.actThen(answer(403, ""))) }, bmc.NotPermitted},
+		"cut short":    {func(r *rig) { r.on(postLogin, r.actThen(answer(401, "{", "Content-Length", "9"))) }, bmc.LoginRefused},
 		"guarded root": {guardRoot, bmc.LoginRefused},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -189,4 +190,19 @@ func TestEveryStepOfAReadingOutlastsABusyBMC(t *testing.T) {
 	r.once(postLogin, answer(503, ""))
 	r.once(getSystems, answer(429, ""))
 	wantState(t, r.open(), bmc.On)
+}
+
+func TestRetryAfterHoldsAcrossReadings(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, bmc.On)
+	r.once(getSystem, answer(503, "", "Retry-After", "86400"))
+	c := r.open()
+	for range 3 {
+		wantError(t, stateError(t, c), bmc.Busy)
+	}
+	r.wantCount(getSystem, 1)
+
+	quietUntil := &c.(*client).quietUntil
+	*quietUntil = quietUntil.Add(-maxQuiet)
+	wantState(t, c, bmc.On)
 }

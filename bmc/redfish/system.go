@@ -3,6 +3,7 @@ package redfish
 import (
 	"context"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -83,8 +84,7 @@ func (c *client) readCertainSystem(ctx context.Context) (system, error) {
 	}
 	sys, err := c.readSystem(ctx)
 	if err == nil && c.unread != "" && sys.state != bmc.Off {
-		return system{}, fail(bmc.SeveralSystems, "the BMC at %s has %s, and also %s, which cannot be read now; add the machine's path to bmc.address",
-			c.endpoint, c.clean(c.path), c.clean(c.unread))
+		return system{}, c.unreadSystem(c.path, c.unread)
 	}
 	return sys, err
 }
@@ -106,8 +106,7 @@ func (c *client) discover(ctx context.Context) (system, error) {
 	var (
 		chosen     system
 		resettable []string
-		unread     string
-		unreadErr  error
+		unread     []reply
 	)
 	for _, path := range members {
 		// A 503 is not waited out: a GPU board gives it for as long as its host is off.
@@ -119,23 +118,41 @@ func (c *client) discover(ctx context.Context) (system, error) {
 			return system{}, err
 		}
 		if doc, err := c.document(r); err != nil {
-			unread, unreadErr = path, err
+			r.path = path // as listed, wherever it was redirected to
+			unread = append(unread, r)
 		} else if sys := decodeSystem(doc); sys.reset != "" {
 			chosen, resettable = sys, append(resettable, path)
 		}
 	}
 	switch {
 	case len(resettable) == 1:
-		c.path, c.unread = resettable[0], unread
+		for _, r := range unread {
+			if !mayBeBoard(r, resettable[0]) {
+				return system{}, c.unreadSystem(resettable[0], r.path)
+			}
+		}
+		if c.path = resettable[0]; len(unread) > 0 {
+			c.unread = unread[0].path
+		}
 		return chosen, nil
 	case len(resettable) > 1:
 		return system{}, c.severalSystems(resettable)
-	case unreadErr != nil:
-		return system{}, unreadErr
+	case len(unread) > 0:
+		_, err := c.document(unread[0])
+		return system{}, err
 	default:
 		return system{}, c.severalSystems(members)
 	}
 }
+
+// mayBeBoard reports whether a System that could not be read may be a part of
+// the machine at host that has no power. Paths that differ only in their
+// numbers, as Node0 and Node1 do, are those of machines side by side.
+func mayBeBoard(r reply, host string) bool {
+	return r.status == http.StatusServiceUnavailable && numbering.ReplaceAllString(r.path, "") != numbering.ReplaceAllString(host, "")
+}
+
+var numbering = regexp.MustCompile(`[0-9/]`)
 
 // members lists the Systems' paths. It stops at the page that passes maxSystems.
 func (c caller) members(ctx context.Context) ([]string, error) {
@@ -179,6 +196,11 @@ func (c caller) members(ctx context.Context) ([]string, error) {
 
 func (c *client) severalSystems(paths []string) error {
 	return fail(bmc.SeveralSystems, "the BMC at %s has several Systems; add the machine's path to bmc.address: %s", c.endpoint, c.list(paths))
+}
+
+func (c *client) unreadSystem(readable, unread string) error {
+	return fail(bmc.SeveralSystems, "the BMC at %s has %s, and also %s, which cannot be read now; add the machine's path to bmc.address",
+		c.endpoint, c.clean(readable), c.clean(unread))
 }
 
 func (c *client) noSuchSystem(ctx context.Context) error {
