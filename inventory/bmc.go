@@ -20,8 +20,8 @@ var (
 	// shutdownTypes leaves out ForceOff and the like: only a flag asks for a hard off.
 	shutdownTypes = []string{"GracefulShutdown", "PushPowerButton", "Off"}
 
-	// cipherSuites are IPMI's, but for those with RC4.
-	cipherSuites = []int{0, 1, 2, 3, 6, 7, 8, 11, 12, 15, 16, 17}
+	// cipherSuites are IPMI's, but for those with MD5 or RC4, which the driver lacks.
+	cipherSuites = []int{0, 1, 2, 3, 15, 16, 17}
 
 	// fingerprintForm takes what "openssl x509" and "openssl dgst" print.
 	fingerprintForm = regexp.MustCompile(`(?i)^(?:sha2?-?256(?: fingerprint|\(.*\))? ?[:=] ?)?((?:[0-9a-f]{2}[: ]?){31}[0-9a-f]{2})$`)
@@ -159,18 +159,16 @@ func (l *loader) forAddress(s bmcSettings, at address.Address) BMC {
 			}
 		}
 	}
-	if at.Protocol == address.IPMI {
-		refuse("is IPMI's", "shutdownType")
-		refuse("is IPMI's", tlsKeys...)
+	if at.Protocol != address.Redfish {
+		refuse("is not Redfish's", "shutdownType")
 		b.ShutdownType = ""
-	} else {
-		refuse("is Redfish's", "cipherSuite")
+	}
+	if at.Protocol != address.IPMI {
+		refuse("is not IPMI's", "cipherSuite")
 		b.CipherSuite = nil
 	}
-	if at.PlainHTTP {
-		refuse("is plain HTTP", tlsKeys...)
-	}
-	if at.Protocol == address.IPMI || at.PlainHTTP {
+	if !at.UsesTLS() {
+		refuse("uses no TLS", tlsKeys...)
 		b.CAFile, b.Fingerprint, b.Insecure, b.LegacyTLS = "", "", false, false
 	}
 	return b

@@ -9,6 +9,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/nodepower/nodepower/internal/hostrange"
 )
 
 func utf16(t *testing.T, order unicode.Endianness, text string) string {
@@ -98,6 +100,21 @@ func TestLimits(t *testing.T) {
 	}
 }
 
+func TestHostsInBracketsAreCountedBeforeParsing(t *testing.T) {
+	t.Parallel()
+	const host = `{"name": "n[1]", "bmc": {"address": "{name}"}, "labels": {}}, # {}, {}` + "\n"
+	full := `{"hosts": [` + strings.Repeat(host, maxHosts)
+	fault{full + "{ not YAML", maxHosts + 1, "200000 hosts"}.check(t)
+	for name, text := range map[string]string{
+		"at the limit": full + `], "hooks": [{}, {}]}`,
+		"in a comment": "# hosts: [\nhosts:\n" + strings.Repeat("- bmc: {}\n  labels: {}\n", maxHosts),
+	} {
+		if _, found := excessHostInBrackets([]byte(text)); found {
+			t.Errorf("%s: refused", name)
+		}
+	}
+}
+
 func TestLargeFileIsRefusedUnread(t *testing.T) {
 	t.Parallel()
 	path := write(t, t.TempDir(), "i.yaml", oneHost)
@@ -135,7 +152,7 @@ func FuzzLoad(f *testing.F) {
 			t.Fatal("no hosts, and no error")
 		}
 		for _, h := range inv.Hosts {
-			if !isHostName(h.Name) || h.BMC.Address == "" || h.BMC.Credentials == nil || (h.Cluster == "") != (h.Node == "") {
+			if !hostrange.IsName(h.Name) || h.BMC.Address == "" || h.BMC.Credentials == nil || (h.Cluster == "") != (h.Node == "") {
 				t.Fatalf("incomplete host %+v", h)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/nodepower/nodepower/internal/hostrange"
 	"github.com/nodepower/nodepower/internal/suggest"
 )
 
@@ -86,8 +87,8 @@ func (l *loader) hook(item field) Hook {
 func (l *loader) sharedKeys(hook Hook, keys fields) Hook {
 	f := keys.get("name")
 	if name, ok := l.text(f); ok {
-		if hook.Name = name; !isHostName(name) {
-			l.errorf(f.line, "%s cannot be a hook's name, which %s", quote(name), hostNameRule)
+		if hook.Name = name; !hostrange.IsName(name) {
+			l.errorf(f.line, "%s cannot be a hook's name, which %s", quote(name), hostrange.NameRule)
 		}
 	}
 	hook.Selector = l.selector(keys.get("selector"))

@@ -32,7 +32,8 @@ type credentialsIn struct{ name, cluster string }
 // hostBuilder makes hosts out of entries, and checks them against one another.
 type hostBuilder struct {
 	*loader
-	claims map[claim]owner
+	claims  map[claim]owner
+	systems address.Owners[owner]
 	// secrets has a copy for each cluster of the credentials that name none.
 	secrets      map[credentialsIn]*Credentials
 	lacksDefault bool
@@ -45,7 +46,7 @@ func (l *loader) hosts(section, defaults field, top int) {
 	}
 	entries, total := l.hostEntries(section)
 	l.inventory.Hosts = make([]Host, 0, total)
-	b := hostBuilder{loader: l, claims: make(map[claim]owner, 3*total), secrets: map[credentialsIn]*Credentials{}}
+	b := hostBuilder{loader: l, claims: make(map[claim]owner, 2*total), systems: make(address.Owners[owner], total), secrets: map[credentialsIn]*Credentials{}}
 	for _, entry := range entries {
 		b.add(entry, l.override(inherited, entry.keys))
 	}
@@ -199,8 +200,8 @@ func (b *hostBuilder) claim(c claim, host *Host, entry hostEntry) (other owner, 
 }
 
 func (b *hostBuilder) setName(host *Host, entry hostEntry) bool {
-	if !isHostName(host.Name) {
-		b.errorf(entry.keys.get("name").line, "%s cannot be a host's name, which %s", quote(host.Name), hostNameRule)
+	if !hostrange.IsName(host.Name) {
+		b.errorf(entry.keys.get("name").line, "%s cannot be a host's name, which %s", quote(host.Name), hostrange.NameRule)
 		return false
 	}
 	// Names become file names, and some file systems ignore letter case.
@@ -234,10 +235,11 @@ func (b *hostBuilder) setBMC(host *Host, entry hostEntry, s bmcSettings, templat
 	host.BMC = b.forAddress(s, at)
 	host.BMC.Address = text
 	host.BMC.CAFile = strings.ReplaceAll(host.BMC.CAFile, "{name}", host.Name)
-	if other, taken := b.claim(claim{"system", at.Key()}, host, entry); taken {
-		b.errorf(entry.line, "host %q is on the same BMC system as host %q at line %d; each needs its own address", host.Name, other.name, other.line)
+	if other, taken := b.systems.Of(at); taken {
+		b.errorf(entry.line, "host %q is on the same BMC system as host %q at line %d; each needs its own address, with its System's path if they share a BMC", host.Name, other.name, other.line)
 		return false
 	}
+	b.systems.Give(at, owner{host.Name, entry.line})
 	if s.UUID == "" {
 		return true
 	}

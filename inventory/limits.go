@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"bytes"
+	"regexp"
 
 	"gopkg.in/yaml.v3"
 
@@ -24,8 +25,12 @@ func (l *loader) tooManyHosts(line int) {
 }
 
 // worthParsing refuses at a glance what the parser would spend seconds on. It
-// sees only hosts that are listed with dashes; all are counted again later.
+// may miss hosts, as all are counted again later.
 func (l *loader) worthParsing(text []byte) bool {
+	if at, found := excessHostInBrackets(text); found {
+		l.tooManyHosts(1 + bytes.Count(text[:at], []byte("\n")))
+		return false
+	}
 	var number, items, hosts, hostIndent int
 	inHosts := false
 	for line := range bytes.Lines(text) {
@@ -51,6 +56,37 @@ func (l *loader) worthParsing(text []byte) bool {
 		}
 	}
 	return true
+}
+
+var hostsInBrackets = regexp.MustCompile(`hosts"?\s*:\s*\[`)
+
+// excessHostInBrackets finds the first host past the limit in a list that is
+// written as in JSON. It need not know quotes: the brackets in a host's values
+// come in pairs.
+func excessHostInBrackets(text []byte) (at int, found bool) {
+	start := hostsInBrackets.FindIndex(text)
+	if start == nil {
+		return 0, false
+	}
+	depth, hosts, last, comment := 1, 0, byte('['), false
+	for at = start[1]; at < len(text) && depth > 0; at++ {
+		c := text[at]
+		if comment = c == '#' || comment && c != '\n'; comment || c <= ' ' {
+			continue
+		}
+		if c == '{' && depth == 1 && (last == '[' || last == ',') {
+			if hosts++; hosts > maxHosts {
+				return at, true
+			}
+		}
+		switch last = c; c {
+		case '{', '[':
+			depth++
+		case '}', ']':
+			depth--
+		}
+	}
+	return 0, false
 }
 
 // extent is how large and how deep a value is with its aliases written out.

@@ -15,18 +15,12 @@ import (
 // Each reader here reports a bad value, and returns false or the zero value for
 // that and for an absent key.
 
-const (
-	hostNameRule  = "starts with a letter or digit, has only those and . _ -, and is at most 200 long"
-	entryNameRule = "starts with a letter or digit, and has only those and . _ - @ /"
-)
+const entryNameRule = "starts with a letter or digit, and has only those and . _ - @ /"
 
 var (
-	hostName    = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 	entryName   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@/-]*$`)
 	placeholder = regexp.MustCompile(`\{+ *[A-Za-z_.]+ *\}+`)
 )
-
-func isHostName(name string) bool { return len(name) <= 200 && hostName.MatchString(name) }
 
 // scalar returns a value as it was typed, so that 007, no and 22:00 stay text.
 func (l *loader) scalar(f field) (string, bool) {

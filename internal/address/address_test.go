@@ -50,6 +50,7 @@ var bad = map[string]string{
 	"ipmi://b?password=hunter2":   "one option",
 	"ipmi://b?privilegelevel=top": "OPERATOR",
 	"ipmi+http://b":               "unknown scheme",
+	"https+http://b":              "unknown scheme",
 	"redfish+ftp://b":             "unknown scheme",
 	"http://b":                    "redfish+http://",
 	"irmc://b":                    "Metal3's irmc scheme is not supported",
@@ -106,6 +107,22 @@ func TestKey(t *testing.T) {
 			if err != nil || len(keys) != i+1 {
 				t.Fatalf("%q has the key %q (%v), among %v", text, a.Key(), err, keys)
 			}
+		}
+	}
+}
+
+func TestOwners(t *testing.T) {
+	const whole, one, two = "redfish://b", "redfish://b" + system, "redfish://b/redfish/v1/Systems/2"
+	for pair, want := range map[[2]string]bool{
+		{whole, whole}: true, {one, one}: true, {whole, one}: true, {one, whole}: true,
+		{one, two}: false, {whole, "redfish://b:8443" + system}: false, {one, "redfish://c"}: false,
+	} {
+		first, _ := Parse(pair[0])
+		second, _ := Parse(pair[1])
+		owners := Owners[string]{}
+		owners.Give(first, "n1")
+		if owner, taken := owners.Of(second); taken != want || (owner == "n1") != want {
+			t.Errorf("%v: got %q, %v", pair, owner, taken)
 		}
 	}
 }

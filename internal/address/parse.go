@@ -9,10 +9,6 @@ import (
 )
 
 const (
-	ipmiPort  = 623
-	httpPort  = 80
-	httpsPort = 443
-
 	maxLength = 1024
 	goodForms = "write redfish://bmc.example.net/redfish/v1/Systems/1 or ipmi://bmc.example.net"
 )
@@ -28,7 +24,7 @@ func Parse(text string) (Address, error) {
 	if !found {
 		scheme, rest = "ipmi", text
 	}
-	a, err := parseScheme(strings.ToLower(scheme))
+	a, form, err := parseScheme(strings.ToLower(scheme))
 	if err != nil {
 		return Address{}, err
 	}
@@ -37,16 +33,20 @@ func Parse(text string) (Address, error) {
 	if i := strings.IndexByte(rest, '/'); i >= 0 {
 		hostPort, path = rest[:i], rest[i:]
 	}
-	if a.Protocol == IPMI && path != "" && path != "/" {
+	if !form.overHTTP && path != "" && path != "/" {
 		return Address{}, errors.New("only a Redfish address has a path, and it starts with redfish://; " + goodForms)
 	}
 	if a.Host, a.Port, err = parseHostPort(hostPort, a.Port); err != nil {
 		return Address{}, err
 	}
-	if a.Protocol == IPMI {
+	if a.System, err = parseSystem(path); err != nil {
+		return Address{}, err
+	}
+	switch {
+	case a.Protocol == IPMI:
 		a.Privilege, err = parsePrivilege(query)
-	} else {
-		a.System, err = parseSystem(path, query)
+	case query != "":
+		err = errors.New("this kind of address takes no options; remove the part from the ? on")
 	}
 	if err != nil {
 		return Address{}, err
@@ -69,32 +69,6 @@ func checkText(text string) error {
 		}
 	}
 	return nil
-}
-
-// parseScheme returns the protocol with its own port.
-func parseScheme(scheme string) (Address, error) {
-	name, transport, hasTransport := strings.Cut(scheme, "+")
-	switch name {
-	case "redfish", "idrac-redfish", "ilo5-redfish", "redfish-virtualmedia",
-		"idrac-virtualmedia", "ilo5-virtualmedia", "redfish-uefihttp":
-		if transport == "http" {
-			return Address{Protocol: Redfish, Port: httpPort, PlainHTTP: true}, nil
-		}
-		if !hasTransport || transport == "https" {
-			return Address{Protocol: Redfish, Port: httpsPort}, nil
-		}
-	case "idrac", "ilo4", "ilo4-virtualmedia", "ilo5", "irmc", "ibmc", "libvirt":
-		return Address{}, fmt.Errorf("Metal3's %s scheme is not supported; reach this BMC through Redfish or IPMI: %s", name, goodForms)
-	}
-	switch scheme {
-	case "ipmi":
-		return Address{Protocol: IPMI, Port: ipmiPort}, nil
-	case "https":
-		return Address{Protocol: Redfish, Port: httpsPort}, nil
-	case "http":
-		return Address{}, errors.New("http:// would send the password unencrypted; write redfish://, or redfish+http:// if that is what you want")
-	}
-	return Address{}, fmt.Errorf("unknown scheme %.32q; %s", scheme, goodForms)
 }
 
 func parseHostPort(text string, port int) (string, int, error) {
@@ -165,10 +139,8 @@ func parsePrivilege(query string) (string, error) {
 	return "", errors.New("privilegelevel must be ADMINISTRATOR, OPERATOR, USER or CALLBACK")
 }
 
-func parseSystem(path, query string) (string, error) {
+func parseSystem(path string) (string, error) {
 	switch {
-	case query != "":
-		return "", errors.New("a Redfish address takes no options; remove the part from the ? on")
 	case strings.Contains(path, "//"), strings.Contains(path+"/", "/./"), strings.Contains(path+"/", "/../"):
 		return "", errors.New("the System's path may not hold //, . or ..; " + goodForms)
 	case strings.ContainsAny(path, "{}"):

@@ -30,11 +30,10 @@ func readCSV(text []byte, s *site) error {
 	if err != nil {
 		return err
 	}
-	rows, err := readRows(newReader(text[offset:], separator), lineAt(text, offset)-1)
+	rows, err := head.readRows(newReader(text[offset:], separator), lineAt(text, offset)-1)
 	if err != nil {
 		return err
 	}
-	rows = slices.DeleteFunc(rows, func(r row) bool { return slices.Equal(r.cells, head.cells) })
 	aligned := head.alignment(rows)
 	for _, r := range rows {
 		// A row whose cells cannot be trusted is known by its line alone.
@@ -89,9 +88,10 @@ func findHeader(text []byte) (head *header, separator rune, offset int, err erro
 	return nil, 0, 0, fmt.Errorf(`no header is in the first %d lines; add one that has at least the columns "name" and "bmc", as in: name,bmc,username,password`, headerLines)
 }
 
-// readRows leaves out empty rows. above is the number of lines before the reader's first.
-func readRows(reader *csv.Reader, above int) (rows []row, err error) {
-	for len(rows) <= maxHosts+1 {
+// readRows leaves out empty rows, and the header wherever it stands. above is the
+// number of lines before the reader's first.
+func (h *header) readRows(reader *csv.Reader, above int) (rows []row, err error) {
+	for len(rows) <= maxHosts {
 		cells, err := reader.Read()
 		bad, isBad := errors.AsType[*csv.ParseError](err)
 		switch {
@@ -103,12 +103,12 @@ func readRows(reader *csv.Reader, above int) (rows []row, err error) {
 			rows = append(rows, row{line: above + bad.Line, problem: errors.New(`it has a stray quote; write a quote in a value as "a""b"`)})
 		case err != nil:
 			return nil, err
-		case !blank(trim(cells)):
+		case !blank(trim(cells)) && !slices.Equal(cells, h.cells):
 			line, _ := reader.FieldPos(0)
 			rows = append(rows, row{line: above + line, cells: cells})
 		}
 	}
-	return rows, nil
+	return nil, errTooManyHosts
 }
 
 func blank(cells []string) bool {

@@ -82,6 +82,31 @@ func TestCSVAddresses(t *testing.T) {
 	}
 }
 
+func TestCSVLabelsKeepTheirLetters(t *testing.T) {
+	t.Parallel()
+	for _, site := range []string{"Z\u00fcrich", "Zu\u0308rich", "\uff3aurich"} {
+		if _, inv := convert(t, "csv", "name,bmc,site\nn1,h,"+site); inv.Hosts[0].Labels["site"] != "Zurich" {
+			t.Errorf("%+q became %q", site, inv.Hosts[0].Labels["site"])
+		}
+	}
+}
+
+func TestCSVBMCWithAndWithoutASystem(t *testing.T) {
+	t.Parallel()
+	got, _ := convert(t, "csv", "name,bmc\nn1,https://h/redfish/v1/Systems/1\nn2,https://h/redfish/v1/Systems/2\nn3,https://h\n")
+	if len(got.Skipped) != 1 || !strings.HasPrefix(got.Skipped[0], "line 4 (n3): it has the same BMC") {
+		t.Errorf("skipped %q", got.Skipped)
+	}
+}
+
+func TestCSVPastTheLimitIsNotCutShortByRepeatedHeaders(t *testing.T) {
+	t.Parallel()
+	text := strings.Repeat("name,bmc\n", 9) + strings.Repeat("n1,h\n", 200_001)
+	if _, err := importer.Import("csv", strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), "200000 hosts") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestCSVMisspeltColumn(t *testing.T) {
 	t.Parallel()
 	got, _ := convert(t, "csv", "name,bmc,Pasword\nn1,h,hunter2\n")

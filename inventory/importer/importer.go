@@ -24,6 +24,8 @@ const (
 	maxHosts = hostrange.Max
 )
 
+var errTooManyHosts = fmt.Errorf("the input has more than %d hosts, which is the limit; import it in parts", maxHosts)
+
 // Result is an imported inventory. Each skip and note is one printable line.
 type Result struct {
 	// YAML is an inventory that loads, with at least one host.
@@ -105,7 +107,7 @@ func (s *site) result(format string) (Result, error) {
 	const shown = 10
 	switch {
 	case s.full():
-		return Result{}, fmt.Errorf("the input has more than %d hosts, which is the limit; import it in parts", maxHosts)
+		return Result{}, errTooManyHosts
 	case len(s.hosts) == 0 && len(s.skipped) == 0:
 		return Result{}, errors.New("the input lists no hosts")
 	case len(s.hosts) == 0 && len(s.skipped) > shown:

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
@@ -21,10 +22,15 @@ const (
 // name. No others do, since one that is not known might hold a password.
 var placeLabels = []string{"rack", "row", "room", "site", "datacenter", "zone", "region", "location", "chassis", "vendor", "model"}
 
-var notInLabel = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
+var (
+	notInLabel = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
+	accents    = regexp.MustCompile(`\p{Mn}+`)
+)
 
-// labelText makes a text fit for a label, as "Rack 1" becomes "Rack-1".
+// labelText makes a text fit for a label, as "Rack 1" becomes "Rack-1" and
+// "Zürich" becomes "Zurich".
 func labelText(text string) string {
+	text = accents.ReplaceAllString(norm.NFKD.String(text), "")
 	text = strings.Trim(notInLabel.ReplaceAllString(text, "-"), "._-")
 	return strings.TrimRight(text[:min(len(text), validation.LabelValueMaxLength)], "._-")
 }

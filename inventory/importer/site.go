@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -39,19 +38,16 @@ type site struct {
 	skipped []string
 	notes   []string
 	claims  map[string]*host
+	systems address.Owners[*host]
 }
 
-func newSite() *site { return &site{claims: map[string]*host{}} }
+func newSite() *site { return &site{claims: map[string]*host{}, systems: address.Owners[*host]{}} }
 
 // full tells a reader to stop.
 func (s *site) full() bool { return len(s.hosts)+len(s.skipped) > maxHosts }
 
-var hostName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
-
-func isHostName(name string) bool { return len(name) <= 200 && hostName.MatchString(name) }
-
 func (h *host) String() string {
-	if isHostName(h.name) {
+	if hostrange.IsName(h.name) {
 		return fmt.Sprintf("line %d (%s)", h.line, h.name)
 	}
 	return fmt.Sprintf("line %d", h.line)
@@ -81,18 +77,22 @@ func (s *site) admit(h *host) error {
 	if expanded, _ := hostrange.ExpandText(h.address); !slices.Equal(expanded, []string{h.address}) {
 		return errors.New("its BMC address holds brackets, which an inventory reads as a range")
 	}
-	h.usesTLS = at.Protocol == address.Redfish && !at.PlainHTTP
+	h.usesTLS = at.UsesTLS()
 	h.insecure = h.insecure && h.usesTLS
 
-	claims := [][2]string{{"name", strings.ToLower(h.name)}, {"BMC", at.Key()}, {"node", h.node}}
+	claims := [][2]string{{"name", strings.ToLower(h.name)}, {"node", h.node}}
 	if h.noCluster {
-		claims = claims[:2]
+		claims = claims[:1]
 	}
 	for _, c := range claims {
 		if first := s.claims[c[0]+" "+c[1]]; first != nil {
 			return fmt.Errorf("it has the same %s as %v, which was kept", c[0], first)
 		}
 	}
+	if first, taken := s.systems.Of(at); taken {
+		return fmt.Errorf("it has the same BMC as %v, which was kept", first)
+	}
+	s.systems.Give(at, h)
 	for _, c := range claims {
 		s.claims[c[0]+" "+c[1]] = h
 	}
@@ -108,8 +108,8 @@ func (h *host) checkNames() error {
 	switch {
 	case h.name == "":
 		return errors.New("it has no name")
-	case !isHostName(h.name):
-		return errors.New("a host's name starts with a letter or digit, has only those and . _ -, and is at most 200 long")
+	case !hostrange.IsName(h.name):
+		return errors.New("a host's name " + hostrange.NameRule)
 	case !h.noCluster && !isObjectName(h.node):
 		return errors.New("a node's name has only letters, digits, dashes and dots; give the name that \"kubectl get nodes\" shows")
 	}
