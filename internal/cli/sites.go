@@ -60,7 +60,7 @@ func (a *app) connect(c inventory.Cluster) *connection {
 func (a *app) standalone(hosts []inventory.Host) (*run.Site, error) {
 	dir, err := a.state()
 	if err != nil {
-		return &run.Site{Name: "none", Nodes: noNodes{err}}, err
+		return &run.Site{Nodes: noNodes{err}}, err
 	}
 	folder := &state.Folder{Dir: dir}
 	for _, h := range hosts {
@@ -68,7 +68,7 @@ func (a *app) standalone(hosts []inventory.Host) (*run.Site, error) {
 			folder.Hosts = append(folder.Hosts, h.Name)
 		}
 	}
-	return &run.Site{Name: "none", Nodes: folder, Locks: folder}, nil
+	return &run.Site{Name: dir, Nodes: folder, Locks: folder}, nil
 }
 
 // noNodes is a site that is not set up. status and check still read its BMCs.

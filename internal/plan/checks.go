@@ -31,7 +31,7 @@ func checkRecord(f Facts) *Problem {
 	case e.Newer > 0:
 		return Problemf(BadRecord, "%v; upgrade nodepower, or finish with the release that wrote it", e)
 	case f.Standalone():
-		return Problemf(BadRecord, "%v; see to its hooks by hand, then delete hosts/%s.json in the state folder", e, f.Host.Name)
+		return Problemf(BadRecord, "%v; see to its hooks by hand, then delete %s/hosts/%s.json", e, f.Site.Name, f.Host.Name)
 	}
 	return Problemf(BadRecord, "%v; see to its hooks by hand, then run `kubectl annotate node %s %s-` and `nodepower on %s`, and remove the node's cordon and exclude-from labels if they were nodepower's",
 		e, f.Host.Node, cluster.RecordAnnotation, f.Host.Name)

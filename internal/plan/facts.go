@@ -37,6 +37,7 @@ type Facts struct {
 
 // Site is what was read about a cluster, or about the hosts in none.
 type Site struct {
+	// Name is the cluster's, or the state folder's path.
 	Name string
 	// Err says why Nodes could not be read.
 	Err   error

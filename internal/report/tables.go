@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nodepower/nodepower/bmc"
 	"github.com/nodepower/nodepower/internal/cluster"
 	"github.com/nodepower/nodepower/internal/phrase"
 	"github.com/nodepower/nodepower/internal/plan"
@@ -38,7 +39,7 @@ func (a Answer) printResults(w io.Writer) {
 
 // power is empty for a host whose BMC was never asked.
 func power(o run.Outcome) string {
-	if o.Power == 0 && o.Facts.BMCErr == nil && !o.Touched && !troubled(o) {
+	if o.Power == bmc.Unknown && o.Facts.BMCErr == nil && !o.Touched && (!troubled(o) || o.Result == plan.Deferred) {
 		return ""
 	}
 	return o.Power.String()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/nodepower/nodepower/hooks"
 	"github.com/nodepower/nodepower/internal/cluster"
@@ -40,14 +41,17 @@ func (a *around) Keep(_ context.Context, hook, _ string) error {
 	return nil
 }
 
-func (a *around) Enter(string, hooks.Stage) {}
+func (a *around) Enter(hook string, stage hooks.Stage) {
+	if slices.Contains(acting(a.runner.Around, stage), hook) {
+		a.runner.Emit(Event{Kind: Stepped, Text: string(stage) + ":" + hook})
+	}
+}
 
 func (a *around) run(ctx context.Context, stage hooks.Stage) error {
 	r := a.runner
 	if len(r.Around) == 0 {
 		return nil
 	}
-	r.Emit(Event{Kind: Stepped, Text: string(stage)})
 	defer r.Emit(Event{Kind: Paused})
 	result, err := r.Around.Run(ctx, r.call(stage, "", r.warn), a)
 	for _, w := range result.Warnings {

@@ -27,7 +27,7 @@ func (l ledger) Keep(ctx context.Context, hook, state string) error {
 
 func (l ledger) Enter(hook string, stage hooks.Stage) {
 	switch {
-	case stage == hooks.Check || stage == hooks.Undo || !slices.Contains(l.h.acting(stage), hook):
+	case stage == hooks.Check || stage == hooks.Undo || !slices.Contains(acting(l.h.chain(stage), stage), hook):
 	case hook == DrainHook:
 		l.h.step(hook)
 	default:
@@ -43,8 +43,8 @@ type Staged struct {
 }
 
 // acting names the hooks that have work to do at a stage.
-func (h *host) acting(stage hooks.Stage) (names []string) {
-	for _, hook := range h.chain(stage) {
+func acting(chain hooks.Chain, stage hooks.Stage) (names []string) {
+	for _, hook := range chain {
 		if staged, ok := hook.(Staged); ok && slices.Contains(staged.Stages, stage) {
 			names = append(names, hook.Name())
 		}

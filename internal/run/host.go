@@ -196,7 +196,7 @@ func (h *host) outcome() Outcome {
 	if len(h.Hooks) > 0 {
 		o.Hooks = map[hooks.Stage][]string{}
 		for _, stage := range []hooks.Stage{hooks.PreOff, hooks.PostOff, hooks.PreOn, hooks.PostOn} {
-			o.Hooks[stage] = h.acting(stage)
+			o.Hooks[stage] = acting(h.chain(stage), stage)
 		}
 	}
 	return o
