@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -109,10 +110,13 @@ func (r *Runner) startControlPlane(ctx context.Context, hosts, first []*host) er
 	// A starting API server may also refuse for a moment, until it has read its RBAC.
 	var err error
 	for wait := backOff(0); err == nil; wait = backOff(wait) {
-		if _, down := site.Nodes.List(waits); down == nil {
+		_, down := site.Nodes.List(waits)
+		if down == nil {
 			break
 		}
-		err = pause(waits, wait)
+		if err = pause(waits, wait); err != nil && ctx.Err() == nil && !errors.Is(down, context.Canceled) {
+			err = fmt.Errorf("%w (%s)", err, down.Error())
+		}
 	}
 	giveUp(nil)
 	starting.Wait()
