@@ -79,7 +79,7 @@ func TestClosedWindowSaysWhenItOpens(t *testing.T) {
 		probe.WantResult(t, r, m, "deferred", "window")
 	}
 	s.Run("reboot", m.Name, "--window", "nightly", "--yes").Want(4, "nightly", opens.Format("15:04"))
-	s.Run("reboot", m.Name, "--window", "nigthly", "--yes").Want(2, "nigthly", "nightly")
+	s.Run("reboot", m.Name, "--window", "nightlx", "--yes").Want(2, "nightlx", "nightly")
 	wantUntouched(t, m)
 	probe.WantInService(t, s, m)
 }
