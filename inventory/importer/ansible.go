@@ -2,6 +2,7 @@ package importer
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -16,6 +17,9 @@ func readAnsible(text []byte, s *site) error {
 	wrongInput := errors.New(`this is not the JSON that "ansible-inventory -i INVENTORY --list" prints; run that, and import its output`)
 	if !jsonStart.Match(text) {
 		return wrongInput
+	}
+	if countHostVars(text) > maxHosts {
+		return errTooManyHosts
 	}
 	roots, err := documents(text)
 	if err != nil {
@@ -33,10 +37,10 @@ func readAnsible(text []byte, s *site) error {
 	for name, m := range members {
 		lines[name] = cmp.Or(lines[name], m.line)
 	}
+	if len(lines) > maxHosts {
+		return errTooManyHosts
+	}
 	for _, name := range slices.Sorted(maps.Keys(lines)) {
-		if s.full() {
-			break
-		}
 		vars := variables{host: name, values: map[string]*yaml.Node{}}
 		var labelled []string
 		for _, g := range ancestry(append(members[name].groups, groups["all"])) {
@@ -52,6 +56,15 @@ func readAnsible(text []byte, s *site) error {
 		s.add(h, err)
 	}
 	return nil
+}
+
+// countHostVars counts the hosts that have variables, far quicker than a tree is built.
+func countHostVars(text []byte) int {
+	var list struct {
+		Meta struct{ HostVars map[string]struct{} } `json:"_meta"`
+	}
+	_ = json.Unmarshal(text, &list) // documents says what is wrong, with its line.
+	return len(list.Meta.HostVars)
 }
 
 type group struct {

@@ -216,3 +216,16 @@ func FuzzImport(f *testing.F) {
 		}
 	})
 }
+
+func TestAnsibleHostsAreCountedFirst(t *testing.T) {
+	t.Parallel()
+	var text strings.Builder
+	for i := range 200_001 {
+		fmt.Fprintf(&text, `"n%d": {},`, i)
+	}
+	// The repeated key would be the error, had the tree been built.
+	_, err := importer.Import("ansible", strings.NewReader(`{"_meta": {"hostvars": {`+text.String()+`"n0": {}}}}`))
+	if err == nil || !strings.Contains(err.Error(), "200000 hosts") {
+		t.Errorf("got %v", err)
+	}
+}
