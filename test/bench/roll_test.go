@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/nodepower/nodepower/internal/lab/labtest"
-	"github.com/nodepower/nodepower/test/unattended/probe"
+	"github.com/nodepower/nodepower/internal/lab/probe"
 )
 
 const (

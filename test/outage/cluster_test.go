@@ -16,7 +16,7 @@ import (
 	"github.com/nodepower/nodepower/bmc"
 	"github.com/nodepower/nodepower/internal/lab"
 	"github.com/nodepower/nodepower/internal/lab/labtest"
-	"github.com/nodepower/nodepower/test/unattended/probe"
+	"github.com/nodepower/nodepower/internal/lab/probe"
 )
 
 // addWorkloads adds one of each kind, with a budget that allows no eviction.

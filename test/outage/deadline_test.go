@@ -7,7 +7,7 @@ import (
 
 	"github.com/nodepower/nodepower/internal/lab"
 	"github.com/nodepower/nodepower/internal/lab/labtest"
-	"github.com/nodepower/nodepower/test/unattended/probe"
+	"github.com/nodepower/nodepower/internal/lab/probe"
 )
 
 func TestDeadlineWithADeadBMCAndAPodThatNeverStops(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"github.com/nodepower/nodepower/bmc"
 	"github.com/nodepower/nodepower/internal/lab"
 	"github.com/nodepower/nodepower/internal/lab/labtest"
+	"github.com/nodepower/nodepower/internal/lab/probe"
 	"github.com/nodepower/nodepower/internal/testenv"
-	"github.com/nodepower/nodepower/test/unattended/probe"
 )
 
 // single is a Deployment of one replica under minAvailable: 1, on the first of

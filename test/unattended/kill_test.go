@@ -10,7 +10,7 @@ import (
 	"github.com/nodepower/nodepower/bmc"
 	"github.com/nodepower/nodepower/internal/lab"
 	"github.com/nodepower/nodepower/internal/lab/labtest"
-	"github.com/nodepower/nodepower/test/unattended/probe"
+	"github.com/nodepower/nodepower/internal/lab/probe"
 )
 
 // killPoint is a place at which a command can be held, and the phase that its record then has.

@@ -15,7 +15,7 @@ import (
 	"github.com/nodepower/nodepower/bmc"
 	"github.com/nodepower/nodepower/internal/lab"
 	"github.com/nodepower/nodepower/internal/lab/labtest"
-	"github.com/nodepower/nodepower/test/unattended/probe"
+	"github.com/nodepower/nodepower/internal/lab/probe"
 )
 
 // startHeld starts a command, and returns once it waits in a hook of that stage.

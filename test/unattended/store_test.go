@@ -10,7 +10,7 @@ import (
 	"github.com/nodepower/nodepower/bmc"
 	"github.com/nodepower/nodepower/internal/lab"
 	"github.com/nodepower/nodepower/internal/lab/labtest"
-	"github.com/nodepower/nodepower/test/unattended/probe"
+	"github.com/nodepower/nodepower/internal/lab/probe"
 )
 
 func TestUnreadableRecordRefusesItsHost(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 
 	"github.com/nodepower/nodepower/internal/lab/alertmanager"
 	"github.com/nodepower/nodepower/internal/lab/labtest"
-	"github.com/nodepower/nodepower/test/unattended/probe"
+	"github.com/nodepower/nodepower/internal/lab/probe"
 )
 
 func TestHistory(t *testing.T) {
