@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nodepower/nodepower/hooks"
+	"github.com/nodepower/nodepower/internal/phrase"
 )
 
 // Options describe a hook made of commands.
@@ -94,19 +95,19 @@ func (h hook) try(ctx context.Context, argv []string, call hooks.Call) *hooks.Er
 		case ended == notStarted:
 			return &hooks.Error{Code: codeFailed, Message: "could not start " + printable(err.Error())}
 		case ended == stopped && last == "":
-			return &hooks.Error{Code: codeTimeout, Message: fmt.Sprintf("did not finish within its timeout of %s%s", h.opts.Timeout, out.tail())}
+			return &hooks.Error{Code: codeTimeout, Message: fmt.Sprintf("did not finish within its timeout of %s%s", phrase.Duration(h.opts.Timeout), out.tail())}
 		case ended == exited:
 			last = fmt.Sprintf("failed (%v)%s", err, out.tail())
 			if h.opts.Retry <= 0 {
 				return &hooks.Error{Code: codeFailed, Message: last}
 			}
 			if call.Report != nil {
-				call.Report(hooks.Progress{Waiting: fmt.Sprintf("%s to pass; it is tried every %s, and %s", call.Stage, h.opts.Retry, last)})
+				call.Report(hooks.Progress{Waiting: fmt.Sprintf("%s to pass; it is tried every %s, and %s", call.Stage, phrase.Duration(h.opts.Retry), last)})
 			}
 		}
 		select {
 		case <-ctx.Done():
-			return &hooks.Error{Code: codeTimeout, Message: fmt.Sprintf("did not pass within its timeout of %s; it last %s", h.opts.Timeout, last)}
+			return &hooks.Error{Code: codeTimeout, Message: fmt.Sprintf("did not pass within its timeout of %s; it last %s", phrase.Duration(h.opts.Timeout), last)}
 		case <-time.After(h.opts.Retry):
 		}
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/nodepower/nodepower/hooks"
 	"github.com/nodepower/nodepower/hooks/command"
+	"github.com/nodepower/nodepower/internal/phrase"
 )
 
 var n1 = hooks.Host{Name: "n1", Node: "n1.example.net", Labels: map[string]string{"rack": "r1", "example.net/gpu-kind": "a100"}}
@@ -176,7 +177,7 @@ func TestGateThatNeverPasses(t *testing.T) {
 		tried := false
 		_, err := run(t, o, hooks.Call{Stage: hooks.PreOff, Report: func(hooks.Progress) { tried = true }})
 		if tried {
-			wantError(t, err, "hook-timeout", "preOff did not pass within its timeout of "+o.Timeout.String()+"; it last failed (exit status 2): HEALTH_ERR")
+			wantError(t, err, "hook-timeout", "preOff did not pass within its timeout of "+phrase.Duration(o.Timeout)+"; it last failed (exit status 2): HEALTH_ERR")
 			return
 		}
 	}

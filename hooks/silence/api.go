@@ -11,6 +11,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/nodepower/nodepower/internal/phrase"
 )
 
 const maxReply = 64 << 20
@@ -103,7 +105,7 @@ func (a api) call(ctx context.Context, method, path string, body []byte, reply a
 	case status == http.StatusNotFound && method == http.MethodDelete:
 		// Gone already.
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return nil, a.errorf("denied access (HTTP %d): give the hook a url that this machine may use without a login", status)
+		return nil, a.errorf("denied access (HTTP %d): check the login in the hook's url, as in https://user:password@host", status)
 	case method == http.MethodPost && (status == http.StatusBadRequest || status == http.StatusUnprocessableEntity):
 		return nil, a.errorf("rejected it (%.200q): check the hook's matchers and duration", strings.Trim(string(data), "\"\n"))
 	case status >= http.StatusInternalServerError:
@@ -118,7 +120,7 @@ func (a api) call(ctx context.Context, method, path string, body []byte, reply a
 
 func (a api) unreachable(ctx context.Context, err error) error {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return a.errorf("did not answer within %s", a.timeout)
+		return a.errorf("did not answer within %s", phrase.Duration(a.timeout))
 	}
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
