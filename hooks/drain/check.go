@@ -16,10 +16,7 @@ import (
 	"github.com/nodepower/nodepower/internal/phrase"
 )
 
-const (
-	noteNoController = "nothing may recreate these pods, as they have no controller"
-	noteReturned     = "came straight back despite the cordon, and will go down with the node"
-)
+const noteNoController = "nothing may recreate these pods, as they have no controller"
 
 // check forecasts the drain from reads alone.
 func (h *hook) check(ctx context.Context, node string) (hooks.Result, error) {
@@ -146,66 +143,4 @@ func refusal(pods map[reason][]string) error {
 	}
 	err.Message = strings.Join(parts, "; ")
 	return err
-}
-
-// recheck confirms from a fresh list that the node is still empty.
-func (h *hook) recheck(ctx context.Context, node string, kept state) (hooks.Result, error) {
-	pods, err := h.readPods(ctx, node)
-	if err != nil {
-		return hooks.Result{}, err
-	}
-	var budgets budgetIndex
-	if slices.ContainsFunc(pods, kept.expects) {
-		if budgets, err = h.readBudgets(ctx); err != nil {
-			return hooks.Result{}, err
-		}
-	}
-	return leftovers(pods, budgets, kept, h.opts, time.Now())
-}
-
-// expects reports whether the drain knew that this pod might come back.
-func (s state) expects(pod *corev1.Pod) bool { return slices.Contains(s.Returning, lineage(pod)) }
-
-// leftovers finds the pods that should not be on a drained node.
-func leftovers(pods []*corev1.Pod, budgets budgetIndex, kept state, o Options, now time.Time) (hooks.Result, error) {
-	var result hooks.Result
-	warnings := notes{}
-	for _, pod := range pods {
-		name, covering := nameOf(pod), budgets.covering(pod)
-		v := sortPod(pod, covering, o)
-		why := obstacle{notEvicted, "it is on the node, and has not been asked to leave"}
-		switch {
-		case v.fate == hooks.Stay || v.fate == hooks.Delete || o.abandoned(pod, now):
-			continue
-		case v.fate == hooks.Await:
-			why = awaiting(pod, now)
-		case kept.expects(pod) && len(covering) > 0:
-			why = backUnder(covering)
-		case kept.expects(pod):
-			if !slices.Contains(kept.Returned, name) {
-				warnings.add(noteReturned, name)
-			}
-			continue
-		case v.fate == hooks.Block:
-			why = v.refusals[0]
-		}
-		result.Blockers = append(result.Blockers, why.blocker(name))
-	}
-	result.Warnings = warnings.lines()
-	if n := len(result.Blockers); n > 0 {
-		return result, &hooks.Error{Code: "not-empty", Message: are(n, "pod") + " on the node after the drain"}
-	}
-	return result, nil
-}
-
-// awaiting says why a pod whose fate is Await is still there.
-func awaiting(pod *corev1.Pod, now time.Time) obstacle {
-	if terminating(pod) {
-		return lingering(pod, !now.Before(graceEnd(pod)))
-	}
-	return obstacle{waitFor, "matched by drain.waitFor"}
-}
-
-func backUnder(budgets []*budget) obstacle {
-	return obstacle{returning, "it came back despite the cordon, and " + budgetNames(budgets) + " covers it"}
 }

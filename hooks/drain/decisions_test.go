@@ -224,7 +224,7 @@ func TestMessagesNameThreeAndCountTheRest(t *testing.T) {
 	const some = "shop/p000, shop/p001, shop/p002 and 297 more"
 
 	result, err := forecast(pods, nil, nil, Options{AllowUnmanaged: true, Timeout: 10 * time.Second}, noon)
-	want := []string{"these pods have a grace period longer than the drain's timeout of 10s: " + some, noteNoController + ": " + some}
+	want := []string{noteNoController + ": " + some, "these pods have a grace period longer than the drain's timeout of 10s: " + some}
 	if diff := cmp.Diff(want, result.Warnings); diff != "" || err != nil {
 		t.Errorf("%v; warnings (-want +got):\n%s", err, diff)
 	}

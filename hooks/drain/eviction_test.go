@@ -63,6 +63,9 @@ func TestEvictionsRunInParallelAtOneRequestAPod(t *testing.T) {
 	r.drain().empties()
 	r.wantRequests(pods, "/eviction")
 	r.wantRequests(0, "GET /api/v1/namespaces/")
+	if r.kept() != "" {
+		t.Errorf("pods that the scheduler placed are expected back: %s", r.kept())
+	}
 }
 
 func TestABudgetPacesEvictions(t *testing.T) {
@@ -244,6 +247,11 @@ func TestClosedWatchesAreResumed(t *testing.T) {
 			ctx, cancel := context.WithTimeout(req.Context(), 100*time.Millisecond)
 			defer cancel()
 			api.ServeHTTP(w, req.WithContext(ctx))
+		},
+		"broken off": func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			w.Header().Set("Content-Type", "application/json")
+			_ = http.NewResponseController(w).Flush()
+			panic(http.ErrAbortHandler)
 		},
 		"expired": func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { refuse(w, 410, "too old") },
 		"never any": func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {

@@ -90,7 +90,10 @@ func (s source[T]) read(ctx context.Context) (items map[types.UID]T, version str
 
 func (s source[T]) put(items map[types.UID]T, item T) {
 	if s.keep == nil || s.keep(item) {
-		item.SetManagedFields(nil)
+		// Managed fields are bulky, and only a pod's are read.
+		if _, isPod := any(item).(*corev1.Pod); !isPod {
+			item.SetManagedFields(nil)
+		}
 		items[item.GetUID()] = item
 	}
 }
@@ -113,7 +116,8 @@ func (v *view[T]) current() bool { return v.items != nil && v.err == nil }
 func (s source[T]) follow(ctx context.Context, v *view[T], post func(func())) {
 	for failures := 0; ; {
 		items, version, err := s.read(ctx)
-		if err == nil {
+		listed := err == nil
+		if listed {
 			post(func() { v.items, v.err, v.changes = items, nil, v.changes+1 })
 		}
 		for err == nil {
@@ -130,7 +134,9 @@ func (s source[T]) follow(ctx context.Context, v *view[T], post func(func())) {
 		if ctx.Err() != nil {
 			return
 		}
-		if err != nil && !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
+		// A broken watch is no outage while lists get through: behind a proxy
+		// that breaks them all, the views would never be current together.
+		if !listed || fatal(err) {
 			post(func() { v.err = err })
 		}
 		if failures++; fatal(err) || !pause(ctx, backoff(failures, 2*time.Second)) {

@@ -134,9 +134,8 @@ func (r *running) succeeds() outcome {
 func (r *running) empties() {
 	r.t.Helper()
 	r.succeeds()
-	if left := r.PodsOn(r.node); len(left) > 0 {
-		r.t.Fatalf("still on the node: %v", left)
-	}
+	// Recheck has seen that none runs. The kubelet may be deleting a finished one.
+	testenv.Eventually(r.t, "no pod is on the node", func() bool { return len(r.PodsOn(r.node)) == 0 })
 }
 
 func (r *running) until(what string, cond func() bool) {

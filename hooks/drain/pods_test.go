@@ -53,8 +53,8 @@ func TestEachKindOfPodGetsItsTreatment(t *testing.T) {
 
 	o := r.drain().succeeds()
 	r.wantLine(o.Warnings, "example.com/hold", r.name("failed"))
-	if len(o.Warnings) != 1 || len(r.warnings()) != 0 || r.kept() != "" {
-		t.Errorf("warnings %q and %q, state %q", o.Warnings, r.warnings(), r.kept())
+	if len(o.Warnings) != 1 || len(r.warnings()) != 0 {
+		t.Errorf("warnings %q and %q", o.Warnings, r.warnings())
 	}
 	left := slices.DeleteFunc(r.PodsOn(r.node), func(name string) bool { return name == r.name("kruise") })
 	if diff := cmp.Diff([]string{r.name("agent"), r.name("failed")}, left); diff != "" {
@@ -169,16 +169,88 @@ func TestAReturningPodUnderABudgetBlocks(t *testing.T) {
 	r.wantBlocker(d.interrupt(), "sticky-", "Returning", r.name("sticky"))
 }
 
-func TestAPodPinnedByNameIsNotEvictedForEver(t *testing.T) {
+func (r *rig) pin(p *corev1.PodTemplateSpec) { p.Spec.NodeName = r.node.Node }
+
+func TestAStatefulSetThatIgnoresTheCordonStays(t *testing.T) {
+	for _, how := range []string{"pinned", "tolerant"} {
+		t.Run(how, func(t *testing.T) {
+			r := newRig(t, lab.Spec{})
+			r.StatefulSet(workload{Name: "db", Edit: map[string]func(*corev1.PodTemplateSpec){"pinned": r.pin, "tolerant": tolerant}[how]})
+			r.must(r.drain().wait().err)
+			r.AwaitReady("db", 1)
+			again := r.run(hooks.Recheck)
+			r.must(again.err)
+			r.wantLine(append(r.warnings(), again.Warnings...), "came straight back", r.name("db-0"))
+			r.wantRequests(1, "/eviction")
+		})
+	}
+}
+
+func TestAPodThatComesBackAfterTheDrain(t *testing.T) {
+	for _, leftBy := range []string{"eviction", "itself"} {
+		t.Run(leftBy, func(t *testing.T) {
+			r := newRig(t, lab.Spec{})
+			r.pod(workload{Name: "db", Annotations: behaves(lab.StopTime, "never")}, withGrace(3600))
+			if leftBy == "itself" {
+				r.must(r.Client.CoreV1().Pods(r.Namespace).Delete(t.Context(), "db", metav1.DeleteOptions{}))
+			}
+			d := r.drain()
+			d.waitsFor(r.name("db") + " to stop")
+			r.tell("db", lab.StopTime, "0s")
+			d.empties()
+
+			r.pod(workload{Name: "db"})
+			again := r.run(hooks.Recheck)
+			r.must(again.err)
+			r.wantLine(again.Warnings, "came straight back", r.name("db"))
+			r.MinAvailable("db", 0)
+			r.wantBlocker(r.run(hooks.Recheck), "db", "Returning")
+		})
+	}
+}
+
+// The test plays a scheduler that takes no notice of the cordon.
+func TestAPodThatIsBoundAgainAndAgainIsEvictedTwice(t *testing.T) {
 	r := newRig(t, lab.Spec{})
 	r.opts.WaitFor = app("training")
 	r.pod(workload{Name: "training"})
-	r.Deployment(workload{Name: "pinned", Edit: func(p *corev1.PodTemplateSpec) { p.Spec.NodeName = r.node.Node }})
+	r.StatefulSet(workload{Name: "db", NoWait: true, Edit: func(p *corev1.PodTemplateSpec) { p.Spec.SchedulerName = "other" }})
+	bind := func() {
+		testenv.Eventually(t, "a new pod is bound", func() bool {
+			return r.Client.CoreV1().Pods(r.Namespace).Bind(t.Context(), &corev1.Binding{
+				ObjectMeta: metav1.ObjectMeta{Name: "db-0"}, Target: corev1.ObjectReference{Name: r.node.Node},
+			}, metav1.CreateOptions{}) == nil
+		})
+	}
+	bind()
 	d := r.drain()
+	bind()
+	bind()
 	d.until("it gives up", func() bool { return len(r.warnings()) > 0 })
 	r.tell("training", lab.SucceedAfter, "0s")
 	d.succeeds()
-	r.wantLine(r.warnings(), "came straight back", r.name("pinned"))
+	r.wantLine(r.warnings(), "came straight back", r.name("db-0"))
+	r.wantRequests(2, "/eviction")
+}
+
+func TestAPendingPodIsEvictedWhateverItsBudgets(t *testing.T) {
+	r := newRig(t, lab.Spec{})
+	r.pod(workload{Name: "db", Annotations: behaves(lab.StartTime, "never"), NoWait: true})
+	r.MinAvailable("db", 1)
+	r.Kubectl("create", "pdb", "second", "--selector=app=db", "--min-available=1")
+	r.must(r.run(hooks.Check).err)
+	r.drain().empties()
+	r.wantRequests(1, "/eviction")
+}
+
+func TestAGracePeriodBeyondTheTimeoutIsAWarning(t *testing.T) {
+	r := newRig(t, lab.Spec{})
+	r.pod(workload{Name: "db"}, withGrace(3600))
+	r.wantLine(r.run(hooks.Check).Warnings, "grace period longer", r.name("db"))
+	r.opts.GracePeriod = new(time.Minute)
+	if check := r.run(hooks.Check); check.err != nil || len(check.Warnings) > 0 {
+		t.Errorf("with a shorter --grace-period: %+v", check)
+	}
 }
 
 func TestStuckPodsAreNamedWithTheirCause(t *testing.T) {

@@ -137,6 +137,14 @@ func (o Options) abandoned(pod *corev1.Pod, now time.Time) bool {
 	return o.SkipStuckAfter != nil && terminating(pod) && !now.Before(graceEnd(pod).Add(*o.SkipStuckAfter))
 }
 
+// awaiting says why a pod whose fate is Await is still there.
+func awaiting(pod *corev1.Pod, now time.Time) obstacle {
+	if terminating(pod) {
+		return lingering(pod, !now.Before(graceEnd(pod)))
+	}
+	return obstacle{waitFor, "matched by drain.waitFor"}
+}
+
 // lingering says why a terminating pod is still there.
 func lingering(pod *corev1.Pod, overdue bool) obstacle {
 	finalizers := strings.Join(pod.Finalizers, ", ")
@@ -150,27 +158,4 @@ func lingering(pod *corev1.Pod, overdue bool) obstacle {
 	default:
 		return obstacle{kubelet, "the kubelet has not confirmed that it stopped"}
 	}
-}
-
-// lineage is what a pod has in common with its replacement.
-func lineage(pod *corev1.Pod) string {
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		return string(owner.UID)
-	}
-	if len(pod.OwnerReferences) > 0 {
-		return string(pod.OwnerReferences[0].UID)
-	}
-	return nameOf(pod)
-}
-
-// cameBack reports whether a pod is a replacement that would return for ever.
-// Its round counts the evictions that led to it. One that does not tolerate
-// the cordon gets a second chance, as a scheduler that had not yet seen the
-// cordon may have bound it; after that, its owner must be naming the node.
-func cameBack(pod *corev1.Pod, round int) bool {
-	return round >= 2 || round == 1 && toleratesCordon(pod)
-}
-
-func toleratesCordon(pod *corev1.Pod) bool {
-	return tolerates(pod, corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
 }

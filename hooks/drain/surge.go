@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodepower/nodepower/internal/phrase"
 )
 
 const (
@@ -15,6 +17,8 @@ const (
 	roomPatience = 5 * time.Second
 	// surgePoll is the longest pause between two looks at a twin.
 	surgePoll = time.Second
+	// maxTwins is how many twins one pod may lose before it is left to block.
+	maxTwins = 3
 )
 
 // surgeRun is the engine's side of one pod's surge.
@@ -60,6 +64,8 @@ type surge struct {
 	twin     twin
 	manifest *corev1.Pod
 	created  bool
+	// lost counts the twins that failed or were removed.
+	lost int
 	// since is when the twin entered its present stage.
 	stage twinStage
 	since time.Time
@@ -86,15 +92,26 @@ func (s *surge) run(ctx, left context.Context, tell func(obstacle)) error {
 	}
 	// A twin that was handed over keeps its deletion cost until the drain ends.
 	// Any other is settled now; if that fails, the drain's end tries again.
-	if s.manifest != nil && (s.stage != twinHandedOver || s.gaveUp != "") && ctx.Err() == nil && s.api.settle(ctx, s.twin) == nil {
-		_ = s.ledger.change(ctx, func(st *state) { st.Twins = slices.DeleteFunc(st.Twins, func(t twin) bool { return t == s.twin }) })
+	if s.manifest != nil && (s.stage != twinHandedOver || s.gaveUp != "") && ctx.Err() == nil {
+		_ = s.forget(ctx)
 	}
 	return nil
+}
+
+// forget settles the twin and takes it out of the record.
+func (s *surge) forget(ctx context.Context) error {
+	if err := s.api.settle(ctx, s.twin); err != nil {
+		return err
+	}
+	return s.ledger.change(ctx, func(st *state) { st.Twins = slices.DeleteFunc(st.Twins, func(t twin) bool { return t == s.twin }) })
 }
 
 // advance takes the next step, and says what the surge waits for: nothing, once
 // it is over.
 func (s *surge) advance(ctx context.Context) (obstacle, error) {
+	if s.lost == maxTwins {
+		return obstacle{surging, phrase.Count(s.lost, "replacement") + " failed or were removed; without --surge the pod is evicted"}, nil
+	}
 	if !s.created {
 		if err := s.begin(ctx); err != nil || !s.created {
 			return obstacle{}, err
@@ -111,8 +128,12 @@ func (s *surge) advance(ctx context.Context) (obstacle, error) {
 	waited := time.Since(s.since)
 	switch {
 	case stage == twinLost:
-		s.gaveUp = "the replacement failed or was removed"
-		return obstacle{}, nil
+		// To evict the old pod now would leave none Ready.
+		if err := s.forget(ctx); err != nil {
+			return obstacle{}, err
+		}
+		s.manifest, s.created = nil, false
+		s.lost++
 	case stage == twinHomeless && waited >= roomPatience:
 		s.gaveUp = whyNoRoom
 		return obstacle{}, nil
@@ -188,9 +209,11 @@ const detailHandedOver = "is Ready, and the ReplicaSet has yet to remove the old
 func stageOf(pod *corev1.Pod) (twinStage, string) {
 	switch {
 	case pod == nil || finished(pod):
-		return twinLost, ""
-	case handedOver(pod):
+		return twinLost, "failed or was removed"
+	case handedOver(pod) && ready(pod):
 		return twinHandedOver, detailHandedOver
+	case handedOver(pod):
+		return twinHandedOver, "is no longer Ready"
 	case ready(pod):
 		return twinReady, "has not been Ready for minReadySeconds yet"
 	case condition(pod, corev1.PodScheduled).Reason == corev1.PodReasonUnschedulable && pod.Status.NominatedNodeName == "":

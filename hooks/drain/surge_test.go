@@ -236,6 +236,73 @@ func TestSurgeGivesUpWhenTheTwinIsNotAdmitted(t *testing.T) {
 	r.settled(1)
 }
 
+func TestALostTwinDoesNotCostTheOldPod(t *testing.T) {
+	lose := func(r surgeRig, d *running) {
+		var name string
+		d.until("there is a twin", func() bool {
+			pods := r.Pods("web")
+			i := slices.IndexFunc(pods, func(p corev1.Pod) bool { return p.UID != r.old.UID })
+			if i >= 0 {
+				name = pods[i].Name
+			}
+			return i >= 0
+		})
+		r.must(r.Client.CoreV1().Pods(r.Namespace).Delete(r.t.Context(), name, *metav1.NewDeleteOptions(0)))
+	}
+	t.Run("once", func(t *testing.T) {
+		r := newSurgeRig(t)
+		verify := r.neverDown()
+		d := r.stall()
+		lose(r, d)
+		r.Hosts[1].Thaw()
+		d.empties()
+		r.settled(1)
+		verify()
+	})
+	t.Run("unready at the handover", func(t *testing.T) {
+		r := newSurgeRig(t)
+		verify := r.neverDown()
+		var struck atomic.Bool
+		r.Proxy.Intercept(func(w http.ResponseWriter, req *http.Request, api http.Handler) {
+			if isEviction(req) && !struck.Swap(true) {
+				name := r.twin().Name
+				r.tell(name, lab.Health, lab.CrashLoop)
+				testenv.Eventually(t, "the twin is not Ready", func() bool { return !lab.PodReady(r.get(name)) })
+			}
+			api.ServeHTTP(w, req)
+		})
+		d := r.drain()
+		d.until("it has asked", func() bool { return r.requests("PATCH ") > 0 })
+		d.waitsFor("the replacement of", "is not Ready")
+		lose(r, d)
+		d.empties()
+		r.settled(1)
+		verify()
+	})
+	t.Run("every time", func(t *testing.T) {
+		r := newSurgeRig(t)
+		d := r.stall()
+		for range 3 {
+			lose(r, d)
+		}
+		d.waitsFor("3 replacements failed or were removed")
+		r.wantBlocker(d.interrupt(), r.old.Name, "Surge")
+		if pods := r.settled(1); pods[0].ResourceVersion != r.old.ResourceVersion {
+			t.Errorf("left %s, want %s untouched", pods[0].Name, r.old.Name)
+		}
+	})
+}
+
+func TestASurgedPodIsAwaitedLikeAnEvictedOne(t *testing.T) {
+	r := newSurgeRig(t)
+	r.patch(r.old.Name, `{"metadata":{"finalizers":["example.com/hold"]}}`)
+	d := r.drain()
+	d.waitsFor("a finalizer on " + r.name(r.old.Name))
+	r.patch(r.old.Name, `{"metadata":{"finalizers":null}}`)
+	d.empties()
+	r.wantRequests(0, "DELETE ")
+}
+
 func TestSurgeNeedsItsRole(t *testing.T) {
 	r := newSurgeRig(t)
 	r.UseToken(r.NewToken("nodepower"))
@@ -352,6 +419,7 @@ func TestSurgeKeepsTheOwnersChange(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newSurgeRig(t)
+			verify := r.neverDown()
 			d := r.stall()
 			r.patchDeployment(c.patch)
 			r.Hosts[1].Thaw()
@@ -362,6 +430,9 @@ func TestSurgeKeepsTheOwnersChange(t *testing.T) {
 			r.settled(c.replicas)
 			if got := r.deployment(); int(*got.Spec.Replicas) != c.replicas || got.Generation != 2 {
 				t.Errorf("%d replicas at generation %d", *got.Spec.Replicas, got.Generation)
+			}
+			if c.replicas > 0 {
+				verify()
 			}
 		})
 	}

@@ -1,7 +1,6 @@
 package drain
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -105,11 +104,7 @@ func (t *tracked) update(pod *corev1.Pod, now time.Time) {
 
 func (e *engine) markEvicted(t *tracked) {
 	t.evicted = true
-	key := lineage(t.pod)
-	e.rounds[key] = max(e.rounds[key], t.round+1)
-	if cameBack(t.pod, t.round+1) {
-		e.mayReturn[key] = true
-	}
+	e.expectReplacement(t)
 }
 
 // assess works out what is to be done about a pod, and why it is still there.
@@ -118,7 +113,7 @@ func (e *engine) assess(t *tracked, now time.Time) {
 	t.budgets = e.index.covering(pod)
 	t.next, t.why, t.stays = nothing, obstacle{}, false
 	v := verdict{fate: hooks.Await}
-	if !t.evicted {
+	if replaced := t.surge != nil && terminating(pod); !t.evicted && !replaced {
 		v = sortPod(pod, t.budgets, e.opts)
 	}
 
@@ -151,10 +146,14 @@ func (e *engine) assess(t *tracked, now time.Time) {
 }
 
 func (e *engine) assessTerminating(t *tracked, now time.Time) {
+	// Someone else asked it to leave, perhaps an earlier run.
+	if !t.evicted && ignoresCordon(t.pod) {
+		e.expectReplacement(t)
+	}
 	why := lingering(t.pod, e.due(now, t.overdue))
 	if after := e.opts.SkipStuckAfter; after != nil && e.due(now, t.overdue.Add(*after)) {
 		t.stays = true
-		e.warn(t, "going on without what is stuck ("+why.detail+")")
+		e.warn(t, "going on without these stuck pods ("+why.detail+")")
 		return
 	}
 	t.why = why
@@ -196,54 +195,8 @@ func (e *engine) held() []string {
 		// The Job controller lifts its own as soon as it has counted the pod.
 		finalizers := slices.DeleteFunc(slices.Clone(t.pod.Finalizers), func(f string) bool { return f == batchv1.JobTrackingFinalizer })
 		if finished(t.pod) && !t.evicted && !t.stays && len(finalizers) > 0 {
-			warnings.add("finished, but kept by the finalizer "+strings.Join(finalizers, ", "), t.name)
+			warnings.add("these pods have finished, but are kept by the finalizer "+strings.Join(finalizers, ", "), t.name)
 		}
 	}
 	return warnings.lines()
-}
-
-// returning lists the lineages that may come back, and the pods that have.
-func (e *engine) returning() (lineages, pods []string) {
-	for _, t := range e.tracked {
-		if t.returned {
-			e.mayReturn[lineage(t.pod)] = true
-			pods = append(pods, t.name)
-		}
-	}
-	slices.Sort(pods)
-	return slices.Sorted(maps.Keys(e.mayReturn)), pods
-}
-
-// order keeps system-critical pods until the ordinary ones have gone, so that
-// storage and network outlive their clients.
-type order struct {
-	begun bool
-	// moved is when a pod last left. Pods that cannot leave hold the order for
-	// no longer than patience after that: they may be waiting for a critical
-	// pod to move.
-	moved    time.Time
-	patience time.Duration
-}
-
-func newOrder(timeout time.Duration, now time.Time) order {
-	o := order{moved: now, patience: time.Minute}
-	if timeout > 0 {
-		o.patience = min(o.patience, timeout/4)
-	}
-	return o
-}
-
-// criticalMayGo reports whether it is the critical pods' turn.
-func (e *engine) criticalMayGo(now time.Time) bool {
-	stalled := false
-	for _, t := range e.tracked {
-		switch r := t.why.reason; {
-		case r == "" || critical(t.pod):
-		case r == stopping || r == notEvicted || r == waitFor:
-			return false
-		default:
-			stalled = true
-		}
-	}
-	return !stalled || e.due(now, e.order.moved.Add(e.order.patience))
 }
