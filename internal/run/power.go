@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/nodepower/nodepower/bmc"
@@ -61,17 +60,42 @@ func (h *host) softOff(ctx context.Context, limit time.Duration) error {
 		return err
 	}
 	if state == bmc.On {
-		if err := h.requestOff(ctx, bmc.SoftOff); err != nil {
+		if err := h.requestShutdown(ctx); err != nil {
 			return err
 		}
-		h.note("sent %s", h.facts.Info.SoftOff)
-		h.announce(ctx, "ShutdownRequested", "Sent "+h.facts.Info.SoftOff)
 	}
 	h.committed = true
 	if h.facts.Self {
 		return nil
 	}
 	return h.awaitOff(ctx, limit)
+}
+
+// requestShutdown gets one request through. A BMC that certainly did not take it,
+// being busy or away, is asked again for a while, each time after a fresh reading.
+func (h *host) requestShutdown(ctx context.Context) error {
+	giveUp := time.Now().Add(min(patient, h.Host.Power.Timeout))
+	for {
+		err := h.requestOff(ctx, bmc.SoftOff)
+		if err == nil {
+			h.note("sent %s", h.facts.Info.SoftOff)
+			h.announce(ctx, "ShutdownRequested", "Sent "+h.facts.Info.SoftOff)
+			return nil
+		}
+		if !errors.Is(err, bmc.Busy) && !errors.Is(err, bmc.Unreachable) {
+			return err
+		}
+		h.emit(Waiting, "the BMC to take the request ("+err.Error()+")")
+		for state := bmc.Unknown; state != bmc.On; {
+			if pause(ctx, 2*time.Second) != nil || time.Now().After(giveUp) {
+				return cmp.Or(context.Cause(ctx), err)
+			}
+			// A reading that fails is Unknown, and is made again.
+			if state, _ = h.read(ctx); state == bmc.Off || state == bmc.PoweringOff {
+				return nil
+			}
+		}
+	}
 }
 
 // markOffRequested comes before any request to power off. The write is also the
@@ -207,62 +231,4 @@ func (h *host) awaitOff(ctx context.Context, limit time.Duration) error {
 		return plan.Problemf(plan.PowerTimeout, "the BMC does not read off %s after the shutdown request; %s", phrase.Duration(limit), last)
 	}
 	return h.remember(err)
-}
-
-func (h *host) hardOff(ctx context.Context) error {
-	h.step("hard-off")
-	var err error
-	switch {
-	case h.req.Action == cluster.ActionFence:
-	case h.committed && !h.req.Hard:
-		// The soft request was recorded. Only a lost lock stops what was promised then.
-		err = h.detach(ctx, h.save(ctx, brief, func(_ *cluster.Node, r *cluster.Record) {
-			r.Deadline = time.Now().Add(h.Host.Power.Timeout).UTC()
-		}))
-	default:
-		err = h.markOffRequested(ctx, h.Host.Power.Timeout)
-	}
-	if err != nil {
-		return err
-	}
-	h.announce(ctx, "HardOffRequested", "Cutting the power")
-	if h.facts.Self {
-		return h.requestOff(ctx, bmc.HardOff)
-	}
-	return h.force(ctx, bmc.HardOff, bmc.Off, func() {})
-}
-
-// askAgainAfter is how long a request whose reply was lost has to show an effect.
-const askAgainAfter = 30 * time.Second
-
-// force brings about a state with an action that needs no help from the operating
-// system. It asks only after a fresh reading shows the need, and never again once
-// the BMC has accepted. tried is called after the first round.
-func (h *host) force(ctx context.Context, action bmc.Action, want bmc.State, tried func()) error {
-	tried = sync.OnceFunc(tried)
-	defer tried()
-	var accepted bool
-	var notBefore time.Time
-	return h.until(ctx, h.Host.Power.Timeout, plan.PowerTimeout, func(ctx context.Context) (string, error) {
-		defer tried()
-		state, err := h.read(ctx)
-		waiting := fmt.Sprintf("the BMC to read %s", want)
-		if err != nil || state == want {
-			return unless(err == nil, waiting), err
-		}
-		waiting += fmt.Sprintf("; it reads %s", state)
-		if accepted || time.Now().Before(notBefore) || want == bmc.On && state != bmc.Off {
-			return waiting, nil
-		}
-		err = h.remember(h.client.Request(ctx, action))
-		_, refused := errors.AsType[*bmc.Error](err)
-		if accepted = err == nil; accepted {
-			h.note("sent %s", action)
-		}
-		if !refused || errors.Is(err, bmc.Unconfirmed) {
-			h.committed = h.committed || want == bmc.Off
-			notBefore = time.Now().Add(askAgainAfter)
-		}
-		return waiting, err
-	})
 }

@@ -200,3 +200,15 @@ func TestOffAgainAfterSomeonePressedTheButton(t *testing.T) {
 	wantActions(t, n1, bmc.SoftOff, bmc.SoftOff, bmc.PowerOn)
 	wantAsBefore()
 }
+
+func TestBusyBMCIsAskedAgain(t *testing.T) {
+	t.Parallel()
+	s, n1 := single(t, lab.Spec{Protocol: lab.IPMI, Faults: []string{"busy-at-times"}})
+
+	off := s.begin("off", n1.Name)
+	off.Await("waiting for the BMC to take the request")
+	wantActions(t, n1)
+	n1.BMC.Heal()
+	wantResult(t, s.wait(off).Want(0), n1, "done", "off")
+	wantActions(t, n1, bmc.SoftOff)
+}
