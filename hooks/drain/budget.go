@@ -79,7 +79,7 @@ func (b *budget) allows() int {
 }
 
 // holds says why the budget keeps a pod that is charged to it.
-func (b *budget) holds(pod *corev1.Pod) obstacle {
+func (b *budget) holds(pod *corev1.Pod, o Options) obstacle {
 	if b.stale() {
 		return obstacle{disruptionBudget, nameOf(b) + " has changed, and the controller manager has not yet processed it"}
 	}
@@ -91,6 +91,8 @@ func (b *budget) holds(pod *corev1.Pod) obstacle {
 	detail := fmt.Sprintf("%s allows %d: %d healthy, needs %d", nameOf(b), b.allows(), b.Status.CurrentHealthy, b.Status.DesiredHealthy)
 	if !ready(pod) {
 		detail += "; the pod is not Ready, and unhealthyPodEvictionPolicy: AlwaysAllow would let it go"
+	} else if !o.Surge && b.Status.ExpectedPods == 1 && controller(pod, "ReplicaSet") != nil {
+		detail += "; it is the only replica, and --surge can start its replacement first"
 	}
 	return obstacle{disruptionBudget, detail}
 }

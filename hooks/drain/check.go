@@ -86,7 +86,7 @@ func forecast(pods []*corev1.Pod, budgets budgetIndex, plans map[*corev1.Pod]sur
 			}
 		case hooks.Evict, hooks.Stop, hooks.Surge:
 			if b := charged(pod, covering); b != nil && b.allows() == 0 && v.fate == hooks.Evict {
-				result.Blockers = append(result.Blockers, b.holds(pod).blocker(name))
+				result.Blockers = append(result.Blockers, b.holds(pod, o).blocker(name))
 			}
 			if metav1.GetControllerOfNoCopy(pod) == nil {
 				warnings.add(noteNoController, name)

@@ -135,6 +135,27 @@ func TestAPodThatHasJustStoppedIsNotOverdue(t *testing.T) {
 	}
 }
 
+func TestABudgetNamesSurgeOnlyWhereItCouldHelp(t *testing.T) {
+	for name, c := range map[string]struct {
+		pod      *corev1.Pod
+		replicas int32
+		opts     Options
+		want     bool
+	}{
+		"the only replica":  {podWith(), 1, Options{}, true},
+		"one of two":        {podWith(), 2, Options{}, false},
+		"not Ready":         {podWith(unready), 1, Options{}, false},
+		"of no ReplicaSet":  {podWith(bare), 1, Options{}, false},
+		"the flag is given": {podWith(), 1, Options{Surge: true}, false},
+	} {
+		b := budgetWith(0, c.replicas, c.replicas)
+		b.Status.ExpectedPods = c.replicas
+		if got := b.holds(c.pod, c.opts).detail; strings.Contains(got, "--surge") != c.want {
+			t.Errorf("%s: %q", name, got)
+		}
+	}
+}
+
 func TestCharged(t *testing.T) {
 	lenient := budgetWith(0, 0, 1)
 	lenient.Spec.UnhealthyPodEvictionPolicy = new(policyv1.AlwaysAllow)

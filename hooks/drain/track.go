@@ -138,7 +138,7 @@ func (e *engine) assess(t *tracked, now time.Time) {
 	case v.fate == hooks.Block:
 		t.why = v.refusals[0]
 	default:
-		t.next, t.why = remove, t.holdup()
+		t.next, t.why = remove, t.holdup(e.opts)
 		if t.late && metav1.GetControllerOfNoCopy(pod) == nil {
 			e.warn(t, noteNoController)
 		}
@@ -165,7 +165,7 @@ func (e *engine) assessTerminating(t *tracked, now time.Time) {
 }
 
 // holdup says why a pod that is to be removed has not been yet.
-func (t *tracked) holdup() obstacle {
+func (t *tracked) holdup(o Options) obstacle {
 	b := charged(t.pod, t.budgets)
 	switch {
 	case t.surge != nil && !t.surge.over:
@@ -173,7 +173,7 @@ func (t *tracked) holdup() obstacle {
 	case t.refusal.reason != "" && t.refusal.reason != disruptionBudget:
 		return t.refusal
 	case b != nil && b.allows() == 0:
-		return b.holds(t.pod)
+		return b.holds(t.pod, o)
 	case t.refusal.reason != "":
 		return t.refusal
 	default:
