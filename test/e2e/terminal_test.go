@@ -3,6 +3,7 @@ package e2e
 import (
 	"io"
 	"os"
+	"os/signal"
 	"regexp"
 	"strings"
 	"sync"
@@ -175,7 +176,12 @@ func TestLostTerminalUndoesTheDrain(t *testing.T) {
 	s.pinned("db", n1)
 	wantAsBefore := s.remember(n1)
 
+	// If the tests run under nohup, nodepower would inherit and honour that. A
+	// signal that this process handles starts at its default in a child.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
 	off := s.begin("off", n1.Name)
+	signal.Stop(hangups)
 	off.Until("it tries an eviction", s.evicting)
 	off.Signal(syscall.SIGHUP)
 	wantResult(t, s.wait(off), n1, "failed", "on")
