@@ -4,7 +4,6 @@ package bench
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -47,31 +46,55 @@ func init() {
 
 type inventoryCost struct{ seconds, mib float64 }
 
-// inventoryCheck returns the median of each figure over three offline checks.
-func inventoryCheck(t *testing.T, text string, wantExit int, wantSaid string) inventoryCost {
+const inventoryRuns = 5
+
+// inventoryCheck returns the median figures of checking each text offline. The
+// texts take turns, which spreads any other load on the machine over all of them.
+func inventoryCheck(t *testing.T, wantExit int, wantSaid string, texts ...string) []inventoryCost {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "inventory.yaml")
+	files := make([]struct {
+		path         string
+		seconds, mib [inventoryRuns]float64
+	}, len(texts))
+	for i, text := range texts {
+		files[i].path = filepath.Join(t.TempDir(), "inventory.yaml")
+		if err := os.WriteFile(files[i].path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for run := range inventoryRuns {
+		for i := range files {
+			cost := inventoryMeasure(t, files[i].path, wantExit, wantSaid)
+			files[i].seconds[run], files[i].mib[run] = cost.seconds, cost.mib
+		}
+	}
+	var medians []inventoryCost
+	for _, file := range files {
+		slices.Sort(file.seconds[:])
+		slices.Sort(file.mib[:])
+		medians = append(medians, inventoryCost{file.seconds[inventoryRuns/2], file.mib[inventoryRuns/2]})
+	}
+	return medians
+}
+
+func inventoryMeasure(t *testing.T, path string, wantExit int, wantSaid string) (cost inventoryCost) {
+	t.Helper()
 	self, err := os.Executable()
-	if err := errors.Join(err, os.WriteFile(path, []byte(text), 0o600)); err != nil {
+	if err != nil {
 		t.Fatal(err)
 	}
-	var seconds, mib [3]float64
-	for i := range seconds {
-		var stderr bytes.Buffer
-		cmd := exec.CommandContext(t.Context(), self, labtest.Binary(t), "check", "--offline", "-i", path)
-		cmd.Env, cmd.Stderr = append(os.Environ(), inventoryMeterVariable+"=1"), &stderr
-		out, err := cmd.Output()
-		var exit int
-		if err == nil {
-			_, err = fmt.Sscan(string(out), &seconds[i], &mib[i], &exit)
-		}
-		if err != nil || exit != wantExit || !strings.Contains(stderr.String(), wantSaid) {
-			t.Fatalf("exit %d (%v), want %d and %q:\n%.500s", exit, err, wantExit, wantSaid, &stderr)
-		}
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(t.Context(), self, labtest.Binary(t), "check", "--offline", "-i", path)
+	cmd.Env, cmd.Stderr = append(os.Environ(), inventoryMeterVariable+"=1"), &stderr
+	out, err := cmd.Output()
+	var exit int
+	if err == nil {
+		_, err = fmt.Sscan(string(out), &cost.seconds, &cost.mib, &exit)
 	}
-	slices.Sort(seconds[:])
-	slices.Sort(mib[:])
-	return inventoryCost{seconds[1], mib[1]}
+	if err != nil || exit != wantExit || !strings.Contains(stderr.String(), wantSaid) {
+		t.Fatalf("exit %d (%v), want %d and %q:\n%.500s", exit, err, wantExit, wantSaid, &stderr)
+	}
+	return cost
 }
 
 // inventoryOf writes each host out in full.
@@ -91,12 +114,12 @@ func inventoryOf(hosts int) string {
 }
 
 func TestInventoryScale(t *testing.T) {
-	small := inventoryCheck(t, inventoryOf(10_000), 0, "")
+	costs := inventoryCheck(t, 0, "", inventoryOf(10_000), inventoryOf(100_000))
+	small, large := costs[0], costs[1]
 	t.Logf("check --offline,  10,000 hosts: %.2f s, %.0f MiB (at most 1 s, 200 MiB)", small.seconds, small.mib)
 	if small.seconds >= 1 || small.mib >= 200 {
 		t.Error("10,000 hosts are past the target")
 	}
-	large := inventoryCheck(t, inventoryOf(100_000), 0, "")
 	t.Logf("check --offline, 100,000 hosts: %.2f s, %.0f MiB: %.1f and %.1f times as much (at most 12)",
 		large.seconds, large.mib, large.seconds/small.seconds, large.mib/small.mib)
 	if large.seconds > 12*small.seconds || large.mib > 12*small.mib {
@@ -117,7 +140,7 @@ func TestInventoryRefusals(t *testing.T) {
 		{"a list of five million items", "a: [" + strings.Repeat("x,", 5_000_000) + "]"},
 		{"65 MiB", inventoryOf(1) + strings.Repeat("#", 65<<20)},
 	} {
-		cost := inventoryCheck(t, file.text, 2, "the limit")
+		cost := inventoryCheck(t, 2, "the limit", file.text)[0]
 		t.Logf("refused in %.2f s, %.0f MiB (at most 1 s): %s", cost.seconds, cost.mib, file.what)
 		if cost.seconds >= 1 {
 			t.Errorf("%s is past the target", file.what)
