@@ -48,6 +48,23 @@ func controlPlaneStopped(req Request, facts []Facts) bool {
 	return planes != nil && stopped > 0 || stopped > len(facts)/2
 }
 
+// LastStageMayBeUnderWay reports whether the cluster looks as an earlier run leaves
+// it just after asking the control planes to stop: the workers off and the API
+// server gone, but no control plane off yet to prove it.
+func LastStageMayBeUnderWay(req Request, facts []Facts) bool {
+	planes := Planes(req, facts)
+	if planes == nil || !facts[0].Site.down() || controlPlaneStopped(req, facts) {
+		return false
+	}
+	var on, off bool
+	for i, f := range facts {
+		if !planes[i] && !f.Self {
+			on, off = on || f.Power == bmc.On, off || f.Power == bmc.Off
+		}
+	}
+	return off && !on
+}
+
 func (d Decision) down(req Request, f Facts) Decision {
 	d.identify(f)
 	switch {

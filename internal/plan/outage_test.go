@@ -37,6 +37,29 @@ func TestDown(t *testing.T) {
 	}
 }
 
+func TestLastStageMayBeUnderWay(t *testing.T) {
+	dark := func(others ...plan.Facts) []plan.Facts {
+		return world(append([]plan.Facts{machine("cp1", marked, apiDown)}, others...)...)
+	}
+	for _, c := range []struct {
+		name  string
+		hosts []plan.Facts
+		want  bool
+	}{
+		{"every worker off", dark(machine("n1", off), machine("n2", off)), true},
+		{"but for the one that runs this", dark(machine("n1", off), machine("n2", self)), true},
+		{"a worker on", dark(machine("n1", off), machine("n2")), false},
+		{"no workers", dark(machine("cp2", marked)), false},
+		{"a control plane off", dark(machine("cp2", marked, off), machine("n1", off)), false},
+		{"no control plane known", world(machine("n1", apiDown), machine("n2"), machine("n3", off)), false},
+		{"the API server answers", world(machine("cp1", marked), machine("n1", off)), false},
+	} {
+		if got := plan.LastStageMayBeUnderWay(req{Action: cluster.ActionClusterDown}, c.hosts); got != c.want {
+			t.Errorf("%s: got %t", c.name, got)
+		}
+	}
+}
+
 func TestUp(t *testing.T) {
 	outage := func(o cluster.Outage) trait {
 		return recorded(record{Action: cluster.ActionClusterDown, Phase: cluster.Off, Outage: &o})

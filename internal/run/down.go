@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
+	"github.com/nodepower/nodepower/bmc"
 	"github.com/nodepower/nodepower/hooks"
 	"github.com/nodepower/nodepower/internal/cluster"
 	"github.com/nodepower/nodepower/internal/phrase"
@@ -22,6 +24,7 @@ func (r *Runner) down(ctx context.Context, hosts []*host) error {
 		defer cancel()
 	}
 	r.observe(ctx, hosts)
+	r.outwaitLastStage(ctx, hosts)
 	r.decide(hosts, plan.Down)
 	stages := r.stages(hosts)
 	for _, warning := range plan.DownWarnings(r.Request, factsOf(hosts)) {
@@ -68,6 +71,27 @@ func (r *Runner) down(ctx context.Context, hosts []*host) error {
 	err = around.run(ctx, hooks.PostOff)
 	each(self, func(h *host) { h.shutDownSelf(ctx) })
 	return err
+}
+
+// outwaitLastStage gives control planes that may be shutting down the time to read
+// Off. Planned before that, a rerun would be refused, or press their buttons again.
+func (r *Runner) outwaitLastStage(ctx context.Context, hosts []*host) {
+	unsure := func() bool { return plan.LastStageMayBeUnderWay(r.Request, factsOf(hosts)) }
+	running := filter(hosts, func(h *host) bool { return h.power == bmc.On })
+	if r.Request.DryRun || len(running) == 0 || !unsure() {
+		return
+	}
+	r.Emit(Event{Kind: Noted, Text: "the workers are off and the API server does not answer; waiting to see whether the control plane is shutting down"})
+	part, cancel := preamble(ctx)
+	defer cancel()
+	giveUp := time.Now().Add(running[0].Host.Power.Timeout)
+	for unsure() && time.Now().Before(giveUp) && pause(part, 2*time.Second) == nil {
+		readBMCs(ctx, running, (*host).describe)
+		r.readSites(ctx, hosts)
+	}
+	if hosts[0].facts.Site.Err == nil {
+		r.observe(ctx, hosts)
+	}
 }
 
 // beforeStages runs f as a preamble. With a deadline the power is about to fail,

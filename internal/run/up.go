@@ -89,23 +89,37 @@ func (r *Runner) stagesUp(hosts []*host) [][]*host {
 func (r *Runner) startControlPlane(ctx context.Context, hosts, first []*host) error {
 	site, limit := hosts[0].Site, hosts[0].Host.Power.ReadyTimeout
 	waits, giveUp := context.WithCancelCause(ctx)
+	settle := func(h *host, err error) {
+		if err != nil && waits.Err() == nil {
+			h.conclude(ctx, err)
+		} else if err == nil {
+			h.step("wait-cluster")
+			h.emit(Waiting, "the API server")
+		}
+	}
 	var starting sync.WaitGroup
 	r.pacer.expect(filter(first, (*host).isOff))
 	starting.Go(func() {
 		each(first, func(h *host) {
 			h.begin()
-			if err := h.start(waits); err != nil && waits.Err() == nil {
-				h.conclude(ctx, err)
-			} else if err == nil {
-				h.step("wait-cluster")
-				h.emit(Waiting, "the API server")
-			}
+			settle(h, h.start(waits))
 		})
 		if len(first) > 0 && len(unfinished(first)) == 0 {
 			giveUp(plan.Problemf(plan.NotAttempted, "no control plane could be started"))
-		} else if pause(waits, limit) == nil {
-			giveUp(plan.Problemf(plan.ReadyTimeout, "cluster %s did not answer within %s of its control plane's start", site.Name, phrase.Duration(limit)))
+			return
 		}
+		late := time.AfterFunc(limit, func() {
+			giveUp(plan.Problemf(plan.ReadyTimeout, "cluster %s did not answer within %s of its control plane's start", site.Name, phrase.Duration(limit)))
+		})
+		defer late.Stop()
+		each(unfinished(first), func(h *host) {
+			// One that was found on may have been on its way off.
+			if !h.woken && h.goesOff(waits) {
+				late.Reset(limit)
+				settle(h, h.powerOn(waits))
+			}
+		})
+		<-waits.Done()
 	})
 	// A starting API server may also refuse for a moment, until it has read its RBAC.
 	var err error
@@ -127,6 +141,16 @@ func (r *Runner) startControlPlane(ctx context.Context, hosts, first []*host) er
 		r.readSites(ctx, hosts)
 		return hosts[0].facts.Site.Err
 	})
+}
+
+// goesOff reports whether the BMC reads Off before ctx ends.
+func (h *host) goesOff(ctx context.Context) bool {
+	for pause(ctx, 2*time.Second) == nil {
+		if state, err := h.read(ctx); err == nil && state == bmc.Off {
+			return true
+		}
+	}
+	return false
 }
 
 // awaitStage waits for n hosts to report, but only so long after the latest that

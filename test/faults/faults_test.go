@@ -45,19 +45,24 @@ func TestFaults(t *testing.T) {
 		}
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			t.Parallel()
-			synctest.Test(t, func(t *testing.T) {
-				tr := newTrial(uint64(seed))
-				stop := tr.spin()
-				before := tr.snapshot()
-				scenarios[seed%len(scenarios)](tr)
-				tr.checkNothingIsLeft(before)
-				stop()
-				if len(tr.violations) > 0 {
-					t.Errorf("seed %d: %s\n%s", seed, strings.Join(tr.violations, "; "), strings.Join(tr.trace, "\n"))
-				}
-			})
+			play(t, uint64(seed), scenarios[seed%len(scenarios)])
 		})
 	}
+}
+
+func play(t *testing.T, seed uint64, scenario func(*trial)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		tr := newTrial(seed)
+		stop := tr.spin()
+		before := tr.snapshot()
+		scenario(tr)
+		tr.checkNothingIsLeft(before)
+		stop()
+		if len(tr.violations) > 0 {
+			t.Errorf("seed %d: %s\n%s", seed, strings.Join(tr.violations, "; "), strings.Join(tr.trace, "\n"))
+		}
+	})
 }
 
 // offAndOn takes some hosts down, and may change its mind half way.
@@ -135,8 +140,9 @@ func (tr *trial) fence() {
 	tr.finish(plan.Request{Action: cluster.ActionOn}, victim)
 }
 
+var all = []string{"w1", "w2", "w3", "x1", "c1", "c2", "c3"}
+
 func (tr *trial) outage() {
-	all := []string{"w1", "w2", "w3", "x1", "c1", "c2", "c3"}
 	tr.miswired, tr.around = false, tr.chance(2)
 	asleep := tr.chance(2)
 	if asleep {

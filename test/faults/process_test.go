@@ -61,6 +61,9 @@ func (p *process) call(ctx context.Context, what string, write bool, failed, los
 	if !stop && !fail || after {
 		err = do()
 	}
+	if w.killWhen != nil && w.killWhen() {
+		w.killWhen, stop, after = nil, true, true
+	}
 	switch {
 	case stop && dice.IntN(4) == 0:
 		w.logf("%s gets a signal at %s (carried out: %v)", p.name, what, after)

@@ -65,6 +65,9 @@ type world struct {
 	changed chan struct{}
 	serial  int
 
+	// killWhen, if set, stops the first process after whose call it holds.
+	killWhen func() bool
+
 	rules      rules
 	violations []string
 	trace      []string

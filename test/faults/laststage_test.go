@@ -1,0 +1,38 @@
+package faults
+
+import (
+	"testing"
+
+	"github.com/nodepower/nodepower/internal/cluster"
+	"github.com/nodepower/nodepower/internal/plan"
+)
+
+// A control plane that is shutting down has no API server, and still reads On.
+// Whatever is run then must succeed at its first try.
+func TestWhileTheControlPlaneShutsDown(t *testing.T) {
+	down, up := plan.Request{Action: cluster.ActionClusterDown}, plan.Request{Action: cluster.ActionClusterUp}
+	waived := plan.Request{Action: cluster.ActionClusterDown, Allow: []plan.Code{plan.NoCluster}}
+	for name, next := range map[string][]plan.Request{"down": {down, up}, "down with a waiver": {waived, up}, "up": {up}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			play(t, 1, func(tr *trial) {
+				tr.with(func() {
+					tr.miswired, tr.rules.outage = false, true
+					tr.killWhen = func() bool { return !tr.apiUp() }
+					for _, m := range tr.machines {
+						m.toggles = true
+					}
+				})
+				tr.once(down, false, all...)
+				tr.expect("stopped in the last stage", func(m *machine) bool { return m.power == (m.name[0] == 'c' || m.name == "stranger") })
+
+				for _, req := range next {
+					if !tr.once(req, false, all...) {
+						tr.with(func() { tr.violate("%s failed", req.Action) })
+					}
+					tr.expect("as asked", func(m *machine) bool { return m.power == (req.Action == up.Action || m.name == "stranger") })
+				}
+			})
+		})
+	}
+}
