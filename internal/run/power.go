@@ -48,6 +48,7 @@ func (h *host) softOff(ctx context.Context, limit time.Duration) error {
 		if again, err := h.outwaitEarlierRequest(ctx, limit); !again {
 			return err
 		}
+		h.markRepeatWhileDetached(ctx, limit)
 	}
 	if h.plan.MayBeStopping && h.facts.Info.Toggles {
 		h.outwaitPossiblePress(ctx, limit)
@@ -112,6 +113,26 @@ func (h *host) markOffRequested(ctx context.Context, limit time.Duration) error 
 		return h.detach(ctx, err)
 	}
 	return err
+}
+
+// markRepeatWhileDetached gives a repeated request its own deadline in the record of
+// a host that has left the cluster, as the API server may outlive this run.
+func (h *host) markRepeatWhileDetached(ctx context.Context, limit time.Duration) {
+	if !h.detached {
+		return
+	}
+	// If the API server has gone, the next run cannot read the old deadline either.
+	_ = retry(ctx, brief, func(ctx context.Context) error {
+		_, err := h.Site.Nodes.Edit(ctx, h.key(), func(n *cluster.Node) error {
+			r, err := n.Record()
+			if err != nil || r == nil || r.Run != h.runner.Caller.Run {
+				return err
+			}
+			r.Deadline = time.Now().Add(limit).UTC()
+			return n.SetRecord(r)
+		})
+		return err
+	})
 }
 
 func (h *host) uncordoned(n cluster.Node) error {

@@ -36,3 +36,24 @@ func TestWhileTheControlPlaneShutsDown(t *testing.T) {
 		})
 	}
 }
+
+// The last stage has given up its locks by the time it repeats a request.
+func TestARepeatedPressInTheLastStageGetsItsOwnTime(t *testing.T) {
+	down := plan.Request{Action: cluster.ActionClusterDown}
+	play(t, 1, func(tr *trial) {
+		c1, c2, c3 := tr.machine("c1"), tr.machine("c2"), tr.machine("c3")
+		tr.with(func() {
+			tr.miswired, tr.rules.outage = false, true
+			// c1 and c2 keep the API server up through two runs.
+			c1.deaf, c2.deaf, c3.deaf, c3.toggles = 2, 2, 1, true
+		})
+		tr.once(down, false, all...)
+		tr.with(func() { tr.killWhen = func() bool { return !c3.offAt.IsZero() } })
+		tr.once(down, false, all...)
+		tr.expect("shutting down", func(m *machine) bool { return m != c3 || m.power && !m.running() })
+
+		tr.once(down, false, all...)
+		tr.finish(down, all...)
+		tr.finish(plan.Request{Action: cluster.ActionClusterUp}, all...)
+	})
+}
