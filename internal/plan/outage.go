@@ -84,7 +84,7 @@ func (d Decision) down(req Request, f Facts) Decision {
 	// rest, and it fails where its shutdown would be.
 	if p := checkBMC(f); p != nil {
 		d.Problems = append(d.Problems, p)
-		if f.Self || checkReady(f) != nil || f.CheckErr != nil {
+		if f.Self || d.MayBeStopping || checkReady(f) != nil || f.CheckErr != nil {
 			return d.take(Cordon)
 		}
 		return d.take(Cordon, Prepare)

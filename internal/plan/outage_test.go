@@ -37,6 +37,15 @@ func TestDown(t *testing.T) {
 	}
 }
 
+func TestDownRunsNoHooksOnceTheClusterHasGone(t *testing.T) {
+	hosts := world(machine("cp1", marked, apiDown, off), machine("n1"), machine("n2", bmcFails(bmc.Unreachable)))
+	for i, d := range plan.Down(req{Action: cluster.ActionClusterDown}, hosts, now) {
+		if d.Has(plan.Prepare) {
+			t.Errorf("%s is planned with its preOff hooks", hosts[i].Host.Name)
+		}
+	}
+}
+
 func TestLastStageMayBeUnderWay(t *testing.T) {
 	dark := func(others ...plan.Facts) []plan.Facts {
 		return world(append([]plan.Facts{machine("cp1", marked, apiDown)}, others...)...)

@@ -24,7 +24,7 @@ func (r *Runner) down(ctx context.Context, hosts []*host) error {
 		defer cancel()
 	}
 	r.observe(ctx, hosts)
-	r.outwaitLastStage(ctx, hosts)
+	r.outwaitSilence(ctx, hosts)
 	r.decide(hosts, plan.Down)
 	stages := r.stages(hosts)
 	for _, warning := range plan.DownWarnings(r.Request, factsOf(hosts)) {
@@ -73,25 +73,32 @@ func (r *Runner) down(ctx context.Context, hosts []*host) error {
 	return err
 }
 
-// outwaitLastStage gives control planes that may be shutting down the time to read
-// Off. Planned before that, a rerun would be refused, or press their buttons again.
-func (r *Runner) outwaitLastStage(ctx context.Context, hosts []*host) {
-	unsure := func() bool { return plan.LastStageMayBeUnderWay(r.Request, factsOf(hosts)) }
+// outwaitSilence learns what a silent API server means before a plan rests on it.
+// It may answer in a moment, as when a load balancer has just lost one control
+// plane. Or the control planes may be shutting down, and must not be asked again.
+func (r *Runner) outwaitSilence(ctx context.Context, hosts []*host) {
+	silent := func() bool { return passing(hosts[0].facts.Site.Err) }
+	stopping := func() bool { return plan.LastStageMayBeUnderWay(r.Request, factsOf(hosts)) }
 	running := filter(hosts, func(h *host) bool { return h.power == bmc.On })
-	if r.Request.DryRun || len(running) == 0 || !unsure() {
+	if r.Request.DryRun || len(running) == 0 || !silent() {
 		return
 	}
-	r.Emit(Event{Kind: Noted, Text: "the workers are off and the API server does not answer; waiting to see whether the control plane is shutting down"})
+	if stopping() {
+		r.Emit(Event{Kind: Noted, Text: "the workers are off and the API server does not answer; waiting to see whether the control plane is shutting down"})
+	}
 	part, cancel := preamble(ctx)
 	defer cancel()
-	giveUp := time.Now().Add(running[0].Host.Power.Timeout)
-	for unsure() && time.Now().Before(giveUp) && pause(part, 2*time.Second) == nil {
-		readBMCs(ctx, running, (*host).describe)
-		r.readSites(ctx, hosts)
+	for start := time.Now(); silent(); r.readSites(ctx, hosts) {
+		limit := brief
+		if stopping() {
+			limit = running[0].Host.Power.Timeout
+			readBMCs(ctx, running, (*host).describe)
+		}
+		if time.Since(start) >= limit || pause(part, time.Second) != nil {
+			return
+		}
 	}
-	if hosts[0].facts.Site.Err == nil {
-		r.observe(ctx, hosts)
-	}
+	r.readNodes(ctx, hosts)
 }
 
 // beforeStages runs f as a preamble. With a deadline the power is about to fail,

@@ -17,6 +17,16 @@ func (r *Runner) observe(ctx context.Context, hosts []*host) {
 	var reads sync.WaitGroup
 	reads.Go(func() { readBMCs(ctx, hosts, (*host).describe) })
 	r.readSites(ctx, hosts)
+	r.readNodes(ctx, hosts)
+	reads.Wait()
+	if r.Request.Action != cluster.ActionFence && r.Request.Action != cluster.ActionClusterDown {
+		r.findRoom(ctx, hosts)
+	}
+}
+
+// readNodes reads what holds or runs on each host's node, and asks its hooks.
+func (r *Runner) readNodes(ctx context.Context, hosts []*host) {
+	var reads sync.WaitGroup
 	reads.Go(func() { readBareMetal(ctx, hosts) })
 	bounded(hosts, readers, func(h *host) {
 		h.readPods(ctx)
@@ -27,9 +37,6 @@ func (r *Runner) observe(ctx context.Context, hosts []*host) {
 		}
 	})
 	reads.Wait()
-	if r.Request.Action != cluster.ActionFence && r.Request.Action != cluster.ActionClusterDown {
-		r.findRoom(ctx, hosts)
-	}
 }
 
 func bySite(hosts []*host) [][]*host {

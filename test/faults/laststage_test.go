@@ -2,6 +2,7 @@ package faults
 
 import (
 	"testing"
+	"time"
 
 	"github.com/nodepower/nodepower/internal/cluster"
 	"github.com/nodepower/nodepower/internal/plan"
@@ -55,5 +56,18 @@ func TestARepeatedPressInTheLastStageGetsItsOwnTime(t *testing.T) {
 		tr.once(down, false, all...)
 		tr.finish(down, all...)
 		tr.finish(plan.Request{Action: cluster.ActionClusterUp}, all...)
+	})
+}
+
+func TestAShortSilenceIsNotTakenForTheLastStage(t *testing.T) {
+	play(t, 1, func(tr *trial) {
+		tr.miswired = false
+		tr.finish(plan.Request{Action: cluster.ActionOff}, "c3")
+		tr.with(func() { tr.rules.outage, tr.apiSilentUntil = true, time.Now().Add(3*time.Second) })
+		if !tr.once(plan.Request{Action: cluster.ActionClusterDown}, false, all...) {
+			tr.with(func() { tr.violate("cluster down failed") })
+		}
+		tr.finish(plan.Request{Action: cluster.ActionClusterUp}, all...)
+		tr.finish(plan.Request{Action: cluster.ActionOn}, "c3")
 	})
 }

@@ -87,7 +87,7 @@ func (p *process) call(ctx context.Context, what string, write bool, failed, los
 
 func (p *process) api(ctx context.Context, what string, write bool, do func() error) error {
 	return p.call(ctx, what, write, cluster.ErrUnreachable, cluster.ErrUnreachable, func() error {
-		if !p.w.apiUp() {
+		if !p.w.apiUp() || time.Now().Before(p.w.apiSilentUntil) {
 			return cluster.ErrUnreachable
 		}
 		return do()

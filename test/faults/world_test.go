@@ -67,6 +67,8 @@ type world struct {
 
 	// killWhen, if set, stops the first process after whose call it holds.
 	killWhen func() bool
+	// apiSilentUntil loses every request to an API server that is running.
+	apiSilentUntil time.Time
 
 	rules      rules
 	violations []string
