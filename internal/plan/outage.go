@@ -19,6 +19,8 @@ func Down(req Request, facts []Facts, _ time.Time) []Decision {
 		}
 	}
 	begun := controlPlaneStopped(req, facts)
+	// Without a deadline, the control planes have been watched for their whole timeout.
+	unsure := req.Deadline > 0 && LastStageMayBeUnderWay(req, facts)
 
 	decisions := make([]Decision, len(facts))
 	for i, f := range facts {
@@ -30,7 +32,8 @@ func Down(req Request, facts []Facts, _ time.Time) []Decision {
 		if len(inside) > 0 {
 			d.refuse(lockedOut(inside))
 		}
-		d.MayBeStopping = begun && f.Site.down()
+		d.ClusterGone = begun && f.Site.down()
+		d.MayBeAsked = d.ClusterGone || unsure
 		decisions[i] = d.down(req, f)
 	}
 	return decisions
@@ -84,7 +87,7 @@ func (d Decision) down(req Request, f Facts) Decision {
 	// rest, and it fails where its shutdown would be.
 	if p := checkBMC(f); p != nil {
 		d.Problems = append(d.Problems, p)
-		if f.Self || d.MayBeStopping || checkReady(f) != nil || f.CheckErr != nil {
+		if f.Self || d.ClusterGone || checkReady(f) != nil || f.CheckErr != nil {
 			return d.take(Cordon)
 		}
 		return d.take(Cordon, Prepare)
@@ -93,7 +96,7 @@ func (d Decision) down(req Request, f Facts) Decision {
 	if steps := resume(f); steps != nil {
 		return d.take(steps...)
 	}
-	if d.MayBeStopping {
+	if d.ClusterGone {
 		// Hooks would need the cluster that has gone.
 		return d.take(Cordon, PowerOff, PostOff)
 	}

@@ -95,9 +95,11 @@ type Decision struct {
 	// Alerts are the warnings that need a person even if all goes well.
 	Alerts   []string
 	Identity Identity
-	// MayBeStopping means that an earlier run may have asked for a shutdown, and
-	// the record that would tell cannot be read.
-	MayBeStopping bool
+	// ClusterGone means that an earlier "cluster down" has stopped the API server.
+	ClusterGone bool
+	// MayBeAsked means that an earlier run may have asked for a shutdown, and no
+	// record can be read to tell.
+	MayBeAsked bool
 }
 
 // Has reports whether the plan holds the step.

@@ -8,8 +8,8 @@ import (
 	"github.com/nodepower/nodepower/internal/plan"
 )
 
-// preamble returns the context of one step before the stages: a small part of
-// what is left of a deadline, if there is one.
+// preamble returns the context of a step that must leave time for the shutdowns:
+// a small part of what is left of a deadline, if there is one.
 func preamble(ctx context.Context) (context.Context, context.CancelFunc) {
 	deadline, ok := ctx.Deadline()
 	if !ok {

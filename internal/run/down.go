@@ -32,7 +32,7 @@ func (r *Runner) down(ctx context.Context, hosts []*host) error {
 	}
 	around := r.around(hosts)
 	// Without the API server, the hooks have been opened and the cluster has gone.
-	begun := hosts[0].plan.MayBeStopping
+	begun := hosts[0].plan.ClusterGone
 	if !begun {
 		refuseAll(hosts, r.beforeStages(ctx, func(ctx context.Context) error { return around.run(ctx, hooks.Check) }))
 	}
@@ -88,13 +88,24 @@ func (r *Runner) outwaitSilence(ctx context.Context, hosts []*host) {
 	}
 	part, cancel := preamble(ctx)
 	defer cancel()
-	for start := time.Now(); silent(); r.readSites(ctx, hosts) {
+	for start := time.Now(); silent(); {
 		limit := brief
 		if stopping() {
 			limit = running[0].Host.Power.Timeout
-			readBMCs(ctx, running, (*host).describe)
 		}
 		if time.Since(start) >= limit || pause(part, time.Second) != nil {
+			return
+		}
+		known := factsOf(hosts)
+		if stopping() {
+			readBMCs(part, running, (*host).describe)
+		}
+		if r.readSites(part, hosts); part.Err() != nil {
+			// Readings that were cut short say less than the ones before.
+			for i, h := range hosts {
+				h.facts, h.power = known[i], known[i].Power
+				h.setNode(nil)
+			}
 			return
 		}
 	}

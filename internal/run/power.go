@@ -50,7 +50,7 @@ func (h *host) softOff(ctx context.Context, limit time.Duration) error {
 		}
 		h.markRepeatWhileDetached(ctx, limit)
 	}
-	if h.plan.MayBeStopping && h.facts.Info.Toggles {
+	if h.plan.MayBeAsked && h.facts.Info.Toggles {
 		h.outwaitPossiblePress(ctx, limit)
 	}
 	state, err := h.settledState(ctx, min(patient, h.Host.Power.Timeout), bmc.On, bmc.Off, bmc.PoweringOff)
@@ -121,8 +121,10 @@ func (h *host) markRepeatWhileDetached(ctx context.Context, limit time.Duration)
 	if !h.detached {
 		return
 	}
+	part, cancel := preamble(ctx)
+	defer cancel()
 	// If the API server has gone, the next run cannot read the old deadline either.
-	_ = retry(ctx, brief, func(ctx context.Context) error {
+	_ = retry(part, brief, func(ctx context.Context) error {
 		_, err := h.Site.Nodes.Edit(ctx, h.key(), func(n *cluster.Node) error {
 			r, err := n.Record()
 			if err != nil || r == nil || r.Run != h.runner.Caller.Run {

@@ -89,37 +89,29 @@ func (r *Runner) stagesUp(hosts []*host) [][]*host {
 func (r *Runner) startControlPlane(ctx context.Context, hosts, first []*host) error {
 	site, limit := hosts[0].Site, hosts[0].Host.Power.ReadyTimeout
 	waits, giveUp := context.WithCancelCause(ctx)
-	settle := func(h *host, err error) {
-		if err != nil && waits.Err() == nil {
-			h.conclude(ctx, err)
-		} else if err == nil {
-			h.step("wait-cluster")
-			h.emit(Waiting, "the API server")
-		}
-	}
 	var starting sync.WaitGroup
+	startedLate := make(chan struct{}, len(first))
 	r.pacer.expect(filter(first, (*host).isOff))
 	starting.Go(func() {
 		each(first, func(h *host) {
 			h.begin()
-			settle(h, h.start(waits))
+			if err := h.startForCluster(waits); err != nil && waits.Err() == nil {
+				h.conclude(ctx, err)
+			} else if err == nil && !h.woken {
+				starting.Go(func() { h.startOnceOff(waits, startedLate) })
+			}
 		})
 		if len(first) > 0 && len(unfinished(first)) == 0 {
 			giveUp(plan.Problemf(plan.NotAttempted, "no control plane could be started"))
-			return
 		}
-		late := time.AfterFunc(limit, func() {
-			giveUp(plan.Problemf(plan.ReadyTimeout, "cluster %s did not answer within %s of its control plane's start", site.Name, phrase.Duration(limit)))
-		})
-		defer late.Stop()
-		each(unfinished(first), func(h *host) {
-			// One that was found on may have been on its way off.
-			if !h.woken && h.goesOff(waits) {
-				late.Reset(limit)
-				settle(h, h.powerOn(waits))
+		for waits.Err() == nil {
+			select {
+			case <-startedLate:
+			case <-waits.Done():
+			case <-time.After(limit):
+				giveUp(plan.Problemf(plan.ReadyTimeout, "cluster %s did not answer within %s of its control plane's start", site.Name, phrase.Duration(limit)))
 			}
-		})
-		<-waits.Done()
+		}
 	})
 	// A starting API server may also refuse for a moment, until it has read its RBAC.
 	var err error
@@ -143,14 +135,30 @@ func (r *Runner) startControlPlane(ctx context.Context, hosts, first []*host) er
 	})
 }
 
-// goesOff reports whether the BMC reads Off before ctx ends.
-func (h *host) goesOff(ctx context.Context) bool {
-	for pause(ctx, 2*time.Second) == nil {
-		if state, err := h.read(ctx); err == nil && state == bmc.Off {
-			return true
-		}
+func (h *host) startForCluster(ctx context.Context) error {
+	err := h.start(ctx)
+	if err == nil {
+		h.step("wait-cluster")
+		h.emit(Waiting, "the API server")
 	}
-	return false
+	return err
+}
+
+// startOnceOff watches a host that was found on, as it may be on its way off.
+func (h *host) startOnceOff(ctx context.Context, started chan<- struct{}) {
+	for state := bmc.On; state != bmc.Off; {
+		if pause(ctx, 2*time.Second) != nil {
+			return
+		}
+		// A reading that fails is Unknown, and is made again.
+		state, _ = h.read(ctx)
+	}
+	started <- struct{}{}
+	h.facts.Power = bmc.Off
+	h.adopt(plan.On(*h.req, h.facts))
+	if err := h.startForCluster(ctx); err != nil && ctx.Err() == nil {
+		h.warn("it went off, and could not be started: %v", err)
+	}
 }
 
 // awaitStage waits for n hosts to report, but only so long after the latest that

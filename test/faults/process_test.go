@@ -86,6 +86,15 @@ func (p *process) call(ctx context.Context, what string, write bool, failed, los
 }
 
 func (p *process) api(ctx context.Context, what string, write bool, do func() error) error {
+	p.w.mu.Lock()
+	hang, up := p.w.apiHang, p.w.apiUp()
+	p.w.mu.Unlock()
+	if hang > 0 && !up {
+		select {
+		case <-time.After(hang):
+		case <-ctx.Done():
+		}
+	}
 	return p.call(ctx, what, write, cluster.ErrUnreachable, cluster.ErrUnreachable, func() error {
 		if !p.w.apiUp() || time.Now().Before(p.w.apiSilentUntil) {
 			return cluster.ErrUnreachable
@@ -257,7 +266,9 @@ var errSilent = &bmc.Error{Kind: bmc.Unreachable, Message: "the BMC is silent"}
 func (c client) State(ctx context.Context) (bmc.State, error) {
 	state := bmc.Off
 	err := c.p.call(ctx, "read "+c.m.name, false, errSilent, errSilent, func() error {
-		if c.m.power {
+		if c.m.bmcDead {
+			return errSilent
+		} else if c.m.power {
 			state = bmc.On
 		}
 		return nil
@@ -297,6 +308,7 @@ func (h flagHook) Run(ctx context.Context, call hooks.Call) (hooks.Result, error
 	failed := &hooks.Error{Code: "hook-failed", Message: "exit status 1"}
 	what := strings.TrimSpace(fmt.Sprintf("hook %s %s", call.Stage, call.Host.Name))
 	return hooks.Result{}, h.p.call(ctx, what, true, failed, failed, func() error {
+		h.p.w.logf("%s", what)
 		switch call.Stage {
 		case hooks.PreOff:
 			h.p.w.flags[call.Host.Name] = true

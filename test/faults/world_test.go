@@ -37,6 +37,8 @@ type machine struct {
 	// deaf is how many more shutdown requests it ignores.
 	deaf int
 	hung bool
+	// bmcDead makes its BMC answer no reading.
+	bmcDead bool
 
 	power          bool
 	offAt, readyAt time.Time
@@ -69,6 +71,8 @@ type world struct {
 	killWhen func() bool
 	// apiSilentUntil loses every request to an API server that is running.
 	apiSilentUntil time.Time
+	// apiHang is how long a request to a stopped API server takes to fail.
+	apiHang time.Duration
 
 	rules      rules
 	violations []string
