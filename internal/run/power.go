@@ -123,17 +123,14 @@ func (h *host) markRepeatWhileDetached(ctx context.Context, limit time.Duration)
 	}
 	part, cancel := preamble(ctx)
 	defer cancel()
+	tries, stop := context.WithTimeout(part, brief)
+	defer stop()
 	// If the API server has gone, the next run cannot read the old deadline either.
-	_ = retry(part, brief, func(ctx context.Context) error {
-		_, err := h.Site.Nodes.Edit(ctx, h.key(), func(n *cluster.Node) error {
-			r, err := n.Record()
-			if err != nil || r == nil || r.Run != h.runner.Caller.Run {
-				return err
-			}
+	_ = h.mark(tries, func(n *cluster.Node) {
+		if r, err := n.Record(); err == nil && r != nil && r.Run == h.runner.Caller.Run {
 			r.Deadline = time.Now().Add(limit).UTC()
-			return n.SetRecord(r)
-		})
-		return err
+			_ = n.SetRecord(r)
+		}
 	})
 }
 

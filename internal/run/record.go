@@ -85,7 +85,7 @@ func (h *host) drop(ctx context.Context, f func(n *cluster.Node, r *cluster.Reco
 	})
 }
 
-// mark edits what a node carries outside its record, and needs no lock.
+// mark edits a node without holding its lock, and leaves this run's copy of it alone.
 func (h *host) mark(ctx context.Context, f func(*cluster.Node)) error {
 	if h.facts.Node == nil {
 		return nil
