@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -70,9 +69,7 @@ func inventoryCheck(t *testing.T, wantExit int, wantSaid string, texts ...string
 	}
 	var medians []inventoryCost
 	for _, file := range files {
-		slices.Sort(file.seconds[:])
-		slices.Sort(file.mib[:])
-		medians = append(medians, inventoryCost{file.seconds[inventoryRuns/2], file.mib[inventoryRuns/2]})
+		medians = append(medians, inventoryCost{median(file.seconds[:]), median(file.mib[:])})
 	}
 	return medians
 }

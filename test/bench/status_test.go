@@ -53,10 +53,10 @@ func TestStatusAgainstIpmipower(t *testing.T) {
 		ours = append(ours, fleet.run(0, nil))
 		theirs = append(theirs, peer())
 	}
-	t.Logf("100 ipmi_sim BMCs, median of %d: nodepower %v %v, ipmipower %v %v", statusRuns, statusMedian(ours), ours, statusMedian(theirs), theirs)
+	t.Logf("100 ipmi_sim BMCs, median of %d: nodepower %v %v, ipmipower %v %v", statusRuns, median(ours), ours, median(theirs), theirs)
 	// The simulators use most of the time, and either tool wins about every other
 	// run. So level means nearer to ipmipower than its own runs are to each other.
-	if spread := slices.Max(theirs) - slices.Min(theirs); statusMedian(ours) > statusMedian(theirs)+spread {
+	if spread := slices.Max(theirs) - slices.Min(theirs); median(ours) > median(theirs)+spread {
 		t.Error("nodepower is slower than ipmipower")
 	}
 }
@@ -91,7 +91,7 @@ func TestStatusOfAThousandRedfishHosts(t *testing.T) {
 			statusCheck(t, os.WriteFile(caFile, server.CertPEM(), 0o600))
 		}
 	}
-	measure := func(hosts int) (median time.Duration, peakMiB float64) {
+	measure := func(hosts int) (took time.Duration, peakMiB float64) {
 		fleet := statusNewFleet(t, addresses[:hosts], fmt.Sprintf(", caFile: %q", caFile))
 		var times []time.Duration
 		for range statusRuns {
@@ -102,8 +102,8 @@ func TestStatusOfAThousandRedfishHosts(t *testing.T) {
 			statusCheck(t, err)
 			peakMiB = max(peakMiB, kiB/1024)
 		}
-		t.Logf("%d Redfish hosts, median of %d: %v %v, peak %.0f MiB", hosts, statusRuns, statusMedian(times), times, peakMiB)
-		return statusMedian(times), peakMiB
+		t.Logf("%d Redfish hosts, median of %d: %v %v, peak %.0f MiB", hosts, statusRuns, median(times), times, peakMiB)
+		return median(times), peakMiB
 	}
 	few, _ := measure(100)
 	many, peak := measure(1000)
@@ -172,10 +172,6 @@ func statusTime(t *testing.T, cmd *exec.Cmd, exitCode int) ([]byte, time.Duratio
 		t.Fatalf("%s: %v, want exit code %d\n%.2000s\n%.2000s", cmd.Path, err, exitCode, &stderr, out)
 	}
 	return out, took.Round(100 * time.Microsecond)
-}
-
-func statusMedian(times []time.Duration) time.Duration {
-	return slices.Sorted(slices.Values(times))[len(times)/2]
 }
 
 func statusCheck(t *testing.T, err error) {
